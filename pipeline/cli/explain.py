@@ -1,0 +1,58 @@
+"""`explain`: one document's scores beside the thresholds that judged them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow.compute as pc
+
+from pipeline.cli.output import print_table
+from pipeline.errors import UsageError
+from pipeline.job import Job
+from pipeline.records import COLUMNS, records
+from pipeline.verdicts import RULES
+from pipeline.workspace.parts import DECIDING, Part, parts_of
+
+
+def explain(job: Job, wanted: str) -> None:
+    job.workspace.require()
+    parts = parts_of(job)
+    found = list(_find(parts, wanted))
+    if not found:
+        raise UsageError(f"No document in {job.workspace.root} has the URL or id {wanted}.")
+    for part, record, source in found:
+        verdict = f"kept through {part.reached()}" if record["kept"] else f"dropped as {record['reason']}"
+        facts = {"id": record["id"], "url": record["url"], "title": record["title"], "file": source, "verdict": verdict}
+        if record["duplicate_of"]:
+            urls = (survivor["url"] or "" for _, survivor, _ in _find(parts, record["duplicate_of"]))
+            facts["copy of"] = f"{record['duplicate_of']} {next(urls, '')}"
+        for name, value in facts.items():
+            print(f"{name:8}", "".join(c for c in value or "" if c.isprintable()))
+        print()
+        rows = sorted(_scores(part, record["scores"]), key=lambda row: DECIDING.index(row[0]))
+        if rows:
+            print_table(("stage", "score", "value", "dropped if", "setting"), rows)
+
+
+def _find(parts: list[Part], wanted: str) -> Iterator[tuple[Part, dict[str, Any], str]]:
+    for part in parts:
+        if stage := part.reached():
+            keys = part.outputs["extract"].read(["id", "url"])
+            matches = pc.or_kleene(pc.equal(keys["id"], wanted), pc.equal(keys["url"], wanted)).fill_null(False)
+            for rows, table in part.documents(matches.to_numpy(), [*COLUMNS, "source"]):
+                found = records(table, rows, part.verdicts(stage))
+                yield from zip([part] * len(rows), found, table["source"].to_pylist(), strict=True)
+
+
+def _scores(part: Part, scores: dict[str, float]) -> Iterator[tuple[Any, ...]]:
+    settings = part.settings
+    for rule in RULES:
+        if rule.score in scores:
+            limit = f"{rule.drops} {rule.limit(settings):g}"
+            yield rule.stage, rule.score, scores[rule.score], limit, f"{rule.stage}.{rule.key}"
+    if "similarity" in scores:
+        yield "dedup", "similarity", scores["similarity"], f"{settings.dedup.similarity:g} or more", "dedup.similarity"
+    if "perplexity" in scores and part.normal:
+        thinned = f"by chance, above {part.normal[settings.perplexity.percentile]:g}"
+        yield from (("perplexity", name, scores[name], "", "") for name in ("kenlm_perplexity", "gpt_perplexity"))
+        yield "perplexity", "perplexity", scores["perplexity"], thinned, "perplexity.percentile"
+        yield "perplexity", "keep_chance", scores["keep_chance"], "below its draw", "perplexity.halving"

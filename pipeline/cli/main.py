@@ -1,0 +1,170 @@
+"""The commands and their options. Each imports its work only when called, so that `--help` answers at once."""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from pipeline.errors import WenmaiError
+
+if TYPE_CHECKING:
+    from pipeline.job import Job
+
+app = typer.Typer(
+    help="From web crawls to a clean Chinese corpus, and from that corpus to trained models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Until = StrEnum("Until", ["fetch", "extract", "filter", "dedup", "perplexity", "quality", "release", "tokenize"])
+
+Inputs = Annotated[list[str] | None, Argument(metavar="INPUT...", help="Files, folders, globs or fsspec URLs.")]
+Existing = Annotated[str, Argument(metavar="W", help="The workspace.")]
+Out = Annotated[str, Option(metavar="W", help="The workspace. It is made if it does not exist.")]
+Reference = Annotated[
+    list[str] | None, Option(metavar="PATH", help="Trusted prose to fit the models on. The workspace remembers it.")
+]
+Refit = Annotated[bool, Option("--refit", help="Fit the models and the tokenizer again, on what there is now.")]
+Recipe = Annotated[str, Option(metavar="NAME_OR_FILE", help="What to train.")]
+Name = Annotated[str, Option(metavar="RUN", help="The run's name. By default, the recipe's.", show_default=False)]
+Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings from a file.")]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="One setting. It wins over the file.")
+]
+
+
+def _job(out: str, config: Path | None, assignments: list[str] | None, **fields: Any) -> "Job":
+    from pipeline.job import Job
+    from pipeline.progress import log_to_console
+    from pipeline.settings.loading import parse
+    from pipeline.workspace.layout import Workspace
+
+    log_to_console()
+    fields = {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
+    return Job(
+        Workspace.at(out), parse(config, assignments or []), **{k: v for k, v in fields.items() if v is not None}
+    )
+
+
+@app.command()
+def run(
+    out: Out,
+    inputs: Inputs = None,
+    reference: Reference = None,
+    recipe: Recipe = "t5-demo",
+    name: Name = "",
+    refit: Refit = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Run the whole graph, from input to an exported model."""
+    from pipeline.cli.running import execute
+    from pipeline.graph import stages_until
+
+    job = _job(out, config, assignments, inputs=inputs, reference=reference, recipe=recipe, name=name, refit=refit)
+    execute(job, stages_until("export"))
+
+
+@app.command()
+def corpus(
+    out: Out,
+    inputs: Inputs = None,
+    reference: Reference = None,
+    until: Annotated[Until, Option(help="The last stage to run.")] = Until["tokenize"],
+    refit: Refit = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Add input to a workspace, and make a release."""
+    from pipeline.cli.running import execute
+    from pipeline.graph import stages_until
+
+    execute(_job(out, config, assignments, inputs=inputs, reference=reference, refit=refit), stages_until(until))
+
+
+@app.command()
+def pretrain(
+    workspace: Existing,
+    recipe: Recipe,
+    name: Name = "",
+    release: Annotated[int | None, Option(metavar="N", min=1, help="By default, the newest.")] = None,
+    start_from: Annotated[str, Option("--from", metavar="RUN", help="Start from a finished run's weights.")] = "",
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Start a training run, or resume it."""
+    from pipeline.cli.running import execute
+    from pipeline.graph import TRAINING_STAGES
+
+    job = _job(workspace, config, assignments, recipe=recipe, name=name, release=release, start_from=start_from)
+    execute(job, TRAINING_STAGES)
+
+
+@app.command()
+def demo(out: Out = "out/demo", config: Config = None, assignments: Set = None) -> None:
+    """Make up a small crawl, and take it to an exported model."""
+    from pipeline.cli.running import execute
+    from pipeline.demo.sample import demo_job
+    from pipeline.graph import stages_until
+
+    execute(demo_job(_job(out, config, assignments)), stages_until("export"))
+
+
+@app.command()
+def preview(
+    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders, globs or fsspec URLs.")],
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Extract and filter in one process, and print a record a line. Nothing is stored."""
+    from pipeline.cli.reading import preview
+
+    preview(_job(os.devnull, config, assignments, inputs=inputs))
+
+
+@app.command()
+def docs(
+    workspace: Existing,
+    everything: Annotated[bool, Option("--all", help="Print the dropped records too.")] = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Print the kept records, as far as the stages have run."""
+    from pipeline.cli.reading import docs
+
+    docs(_job(workspace, config, assignments), everything)
+
+
+@app.command()
+def explain(
+    workspace: Existing,
+    wanted: Annotated[str, Argument(metavar="URL_OR_ID", help="The document.")],
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Show one document's way through the stages: scores, thresholds and verdict."""
+    from pipeline.cli.explain import explain
+
+    explain(_job(workspace, config, assignments), wanted)
+
+
+@app.command()
+def status(workspace: Existing, config: Config = None, assignments: Set = None) -> None:
+    """Show a workspace's batches, stages, releases and runs."""
+    from pipeline.cli.status import status
+
+    status(_job(workspace, config, assignments))
+
+
+def main() -> None:
+    try:
+        app()
+    except (WenmaiError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_status", 1))

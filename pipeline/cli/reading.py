@@ -1,0 +1,42 @@
+"""`preview` and `docs`: records, a line each."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.cli.output import print_records
+from pipeline.job import Job
+from pipeline.progress import log
+from pipeline.records import COLUMNS, records
+from pipeline.verdicts import decide
+from pipeline.workspace.parts import DECIDING, parts_of
+
+
+def preview(job: Job) -> None:
+    # `docs` has no use for the parsers and kernels, which are slow to import.
+    from pipeline.extract.documents import documents, unreadable_sources, warn_unreadable
+    from pipeline.fetch.listing import list_sources
+    from pipeline.filter import language, measure
+
+    settings = job.settings
+    language.check(job)
+    unreadable = Counter[str]()
+    for table in documents(list_sources(job.inputs), 1, settings.extract):
+        measured = pa.table(measure.measure(table, settings.filter.language_model), schema=measure.SCHEMA)
+        print_records(records(table, np.arange(len(table)), decide({"extract": table, "filter": measured}, settings)))
+        unreadable.update(unreadable_sources(table))
+    warn_unreadable(unreadable)
+
+
+def docs(job: Job, everything: bool) -> None:
+    job.workspace.require()
+    reached = [(part, part.reached()) for part in parts_of(job)]
+    for stage, count in Counter(stage for _, stage in reached if stage != DECIDING[-1]).items():
+        how_far = f"have run as far as {stage}" if stage else "are not extracted yet"
+        log.info("With these settings, %d of %d parts %s.", count, len(reached), how_far)
+    for part, stage in reached:
+        if stage:
+            verdicts = part.verdicts(stage)
+            for rows, table in part.documents(verdicts.kept | everything, COLUMNS):
+                print_records(records(table, rows, verdicts))

@@ -1,0 +1,68 @@
+"""Runs stages one after another, and ends with what each kept and where the results are."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from pipeline.cli.output import print_table
+from pipeline.errors import WenmaiError
+from pipeline.graph import Stage, check, run_stage
+from pipeline.job import Job
+from pipeline.workspace.lock import locked
+from pipeline.workspace.parts import DECIDING, parts_of
+from pipeline.workspace.storage import MANIFEST, read_json
+
+
+def execute(job: Job, stages: Sequence[Stage]) -> None:
+    check(job, stages)
+    seconds: dict[str, float | None] = {}
+    try:
+        # The corpus is free again while the model trains, so training never blocks a refresh.
+        for trains, folder in ((False, job.workspace.root), (True, job.workspace.run(job.run_name))):
+            with ExitStack() as lock:
+                for stage in stages:
+                    if (stage.makes == "run") == trains:
+                        lock.enter_context(locked(folder))
+                        seconds[stage.name] = run_stage(job, stage.name)
+    except KeyboardInterrupt:
+        raise WenmaiError("Interrupted. Finished work is kept: run the same command to go on.") from None
+    _summarise(job, seconds)
+
+
+def _summarise(job: Job, seconds: dict[str, float | None]) -> None:
+    records, kept, dropped = _counts(job, seconds)
+    rows = []
+    for name, taken in seconds.items():
+        lost = records - kept[name] if name in kept else None
+        records = kept.get(name, records)
+        rows.append((name, kept.get(name), lost, "-" if taken is None else round(taken, 1)))
+    print_table(("stage", "kept", "dropped", "seconds"), rows)
+    if dropped:
+        print_table(("dropped as", "records"), Counter(dropped).most_common())
+
+    places = [("workspace", job.workspace.root)]
+    if "release" in seconds:
+        release = job.workspace.release(job.workspace.releases()[-1])
+        places += [("corpus", release / "corpus"), ("report", release / "report.html")]
+        places += [("shards", release / "shards")] * ("tokenize" in seconds)
+    if "export" in seconds:
+        run = job.workspace.run(job.run_name)
+        places += [("losses", run / "metrics.jsonl"), ("model", run / "hf")]
+    for what, path in places:
+        print(f"{what:10} {path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}")
+
+
+def _counts(job: Job, seconds: dict[str, float | None]) -> tuple[int, dict[str, int], dict[str, int]]:
+    """Input records, those left after each deciding stage that ran, and those dropped for each reason."""
+    if "release" in seconds:
+        counts = read_json(job.workspace.release(job.workspace.releases()[-1]) / MANIFEST)["counts"]
+        return counts["records"], counts["kept_after"], counts["dropped"]
+    records, kept, dropped = 0, Counter[str](), Counter[str]()
+    for last in [stage for stage in DECIDING if stage in seconds][-1:]:
+        for part in parts_of(job):
+            verdicts = part.verdicts(last)
+            records += len(verdicts.reason)
+            kept.update(verdicts.kept_after)
+            dropped.update(verdicts.counts())
+    return records, kept, dropped

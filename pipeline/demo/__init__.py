@@ -1,0 +1,1 @@
+"""A made-up crawl to try Wenmai on."""

@@ -1,0 +1,13 @@
+"""Failures that are expected, and so are shown as one message with no traceback."""
+
+
+class WenmaiError(Exception):
+    """Work could not be done. The message names the cause and, where there is one, the remedy."""
+
+    exit_status = 1
+
+
+class UsageError(WenmaiError):
+    """A mistake in the call."""
+
+    exit_status = 2

@@ -1,0 +1,92 @@
+"""Turns a file's records into rows of the documents table: one row for every record, whatever became of it."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+import xxhash
+
+from pipeline.extract.html import main_text
+from pipeline.extract.personal import mask
+from pipeline.progress import log
+from pipeline.readers.charset import encoding_of, han_evidence
+from pipeline.readers.kinds import read
+from pipeline.readers.record import Record
+from pipeline.sampling import digest
+from pipeline.settings.sections import Extract
+from pipeline.workspace.layout import Source
+
+SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "url": pa.string(),
+        "title": pa.string(),
+        "text": pa.string(),
+        "reason": pa.string(),  # set if extraction itself dropped the record
+        "digest": pa.uint64(),  # of the text; every random draw starts from it
+        "source": pa.string(),
+    }
+)
+_GROUP_ROWS, _GROUP_CHARACTERS = 8192, 2_000_000
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff]")
+
+
+def documents(sources: Iterable[Source], batch: int, settings: Extract) -> Iterator[pa.Table]:
+    """Tables of bounded size, in the order of the files and their records."""
+    rows: list[tuple[object, ...]] = []
+    characters = 0
+    for source in sources:
+        for position, record in enumerate(read(source.uri, int(settings.max_mb * 2**20))):
+            title, text, reason = extract(record, settings)
+            hashed = digest(text)
+            place = f"{batch}/{source.index}/{position}/{hashed}/{record.url}"
+            identifier = xxhash.xxh3_128_hexdigest(place.encode())[:24]
+            rows.append((identifier, record.url, title, text, reason, hashed, source.uri))
+            characters += len(text)
+            if len(rows) == _GROUP_ROWS or characters > _GROUP_CHARACTERS:
+                yield _table(rows)
+                rows, characters = [], 0
+    if rows:
+        yield _table(rows)
+
+
+def extract(record: Record, settings: Extract) -> tuple[str, str, str | None]:
+    """Title, text, and the reason to drop the record if there is one already."""
+    if record.reason:
+        return "", "", record.reason
+    title, text = record.title, record.text
+    if record.body is not None:
+        evidence = han_evidence(record.body)
+        if evidence is None:
+            return "", "", "not_chinese"
+        text = record.body.decode(encoding_of(evidence), "replace")
+    if record.html:
+        found = main_text(text)
+        if found is None:
+            return "", "", "too_large"
+        title, text = found
+    title, text = " ".join(_tidy(title).split()), _tidy(text)
+    if settings.mask_personal_data:
+        title, text = mask(title), mask(text)
+    return title, text, None if text else "no_main_text" if record.html else "too_short"
+
+
+def unreadable_sources(table: pa.Table) -> list[str]:
+    """The file of each unreadable record."""
+    pairs = zip(table["source"].to_pylist(), table["reason"].to_pylist(), strict=True)
+    return [source for source, reason in pairs if reason == "unreadable"]
+
+
+def warn_unreadable(counts: dict[str, int]) -> None:
+    for source, count in sorted(counts.items()):
+        log.warning("%s: skipped %d unreadable record%s", source, count, "s" * (count != 1))
+
+
+def _tidy(text: str) -> str:
+    """A paragraph a line. Indentation with spaces or tabs stays, for code."""
+    lines = (line.rstrip().lstrip("\u3000\xa0") for line in text.splitlines())
+    return "\n".join(filter(None, _INVISIBLE.sub("", "\n".join(lines)).split("\n")))
+
+
+def _table(rows: list[tuple[object, ...]]) -> pa.Table:
+    return pa.table(list(map(list, zip(*rows, strict=True))), schema=SCHEMA)

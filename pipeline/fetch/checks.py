@@ -1,0 +1,49 @@
+"""What can be known about the input and the reference text before any work."""
+
+from itertools import islice
+
+from pipeline.errors import UsageError
+from pipeline.fetch.listing import absolute, list_sources
+from pipeline.job import Job
+from pipeline.readers.kinds import kind_of, read
+from pipeline.reference import FEWEST_CHARACTERS, passages, too_little
+from pipeline.workspace import models
+from pipeline.workspace.layout import Source
+
+_FILES_TO_OPEN, _RECORDS_TO_READ = 20, 101
+
+
+def check_input(job: Job) -> None:
+    job.workspace.require_usable()
+    if not job.inputs and not job.workspace.exists():
+        raise UsageError("Name some input: files, folders, globs or URLs.")
+    sources = list_sources(job.inputs, warn=False)
+    if any(source.uri.startswith(f"{job.workspace.root}/") for source in sources):
+        raise UsageError(f"The input takes in files of the workspace {job.workspace.root}. Keep the two apart.")
+    known = {source.uri for batch in job.workspace.batches() for part in batch.parts for source in part}
+    _open_tables([source for source in sources if source.uri not in known], job)
+    list_sources(job.reference, warn=False)
+
+
+def check_reference(job: Job) -> None:
+    remembered = job.workspace.state().reference
+    paths = sorted({absolute(path) for path in job.reference}) or remembered
+    if not paths:
+        raise UsageError("The stages after dedup need reference text. Give --reference PATH, or --until dedup.")
+    if paths == remembered and not job.refit and models.pinned(job, "reference"):
+        return
+    sources = list_sources(paths, warn=False)
+    _open_tables(sources, job)
+    seen: dict[int, int] = {}
+    for table in passages(sources, job.settings.extract):
+        seen |= zip(table["digest"].to_pylist(), map(len, table["text"].to_pylist()), strict=True)
+        if sum(seen.values()) >= FEWEST_CHARACTERS:
+            return
+    raise too_little(sum(seen.values()))
+
+
+def _open_tables(sources: list[Source], job: Job) -> None:
+    """Read the start of a few tables, which raises if one has no text field."""
+    tables = [source for source in sources if kind_of(source.uri)[0] in ("jsonl", "parquet")]
+    for source in tables[:_FILES_TO_OPEN]:
+        list(islice(read(source.uri, int(job.settings.extract.max_mb * 2**20)), _RECORDS_TO_READ))

@@ -1,0 +1,89 @@
+"""Expands files, folders, globs and URLs into a sorted list of sources."""
+
+import re
+from collections.abc import Iterable
+from glob import has_magic
+from typing import Any
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from pipeline.errors import UsageError
+from pipeline.progress import log
+from pipeline.readers.kinds import KNOWN, kind_of
+from pipeline.workspace.layout import Source
+
+_VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "updated")
+_CRAWL = re.compile(r"CC-MAIN-\d{4}-\d\d|latest")
+
+
+def absolute(path: str) -> str:
+    """The path in a form that means the same from any working directory."""
+    system, bare = _locate(path)
+    return bare if isinstance(system, LocalFileSystem) else path
+
+
+def list_sources(paths: Iterable[str], *, warn: bool = True) -> list[Source]:
+    """Each path must give at least one file of a known kind. Files of other kinds are named in a warning."""
+    found: dict[str, Source] = {}
+    for path in paths:
+        sources = _expand(path)
+        unknown = [source.uri for source in sources if kind_of(source.uri)[0] is None]
+        if len(unknown) == len(sources):
+            what = f"Cannot tell the kind of {_some(unknown)}" if unknown else f"{path} holds no files"
+            raise UsageError(f"{what}. Wenmai reads {KNOWN}.")
+        if unknown and warn:
+            log.warning("Not read, because their kind is unknown: %s", _some(unknown))
+        found |= {source.uri: source for source in sources if kind_of(source.uri)[0]}
+    return [found[uri].model_copy(update={"index": index}) for index, uri in enumerate(sorted(found))]
+
+
+def unchanged(source: Source) -> bool:
+    system, path = _locate(source.uri)
+    try:
+        now = _source(system, system.info(path))
+    except FileNotFoundError:
+        return False
+    return (now.size, now.version) == (source.size, source.version)
+
+
+def _locate(path: str) -> tuple[Any, str]:
+    if not path.strip():
+        raise UsageError("A path is empty.")
+    try:
+        return fsspec.url_to_fs(path)
+    except (ImportError, ValueError) as error:
+        raise UsageError(f"Cannot open {path}: {error}.") from None
+
+
+def _expand(path: str) -> list[Source]:
+    system, bare = _locate(path)
+    # A name that exists is taken as it is, even if it has brackets in it.
+    roots = [bare] if system.exists(bare) else system.glob(bare) if has_magic(bare) else []
+    if not roots and _CRAWL.fullmatch(path):
+        raise UsageError(f"Wenmai does not fetch a crawl by name, such as {path}. Give its files' paths or URLs.")
+    if not roots:
+        raise UsageError(f"There is no file or folder {path}.")
+    sources = []
+    for root in roots:
+        info = system.info(root)
+        if info["type"] != "directory":
+            sources.append(_source(system, info))
+            continue
+        for name, info in system.find(root, detail=True).items():
+            if "/." not in name.removeprefix(root.rstrip("/")):  # hidden files and folders are not input
+                if info["type"] == "file" or not system.isdir(name):
+                    sources.append(_source(system, info if info["type"] == "file" else system.info(name)))
+                else:  # a link to a folder
+                    sources += _expand(system.unstrip_protocol(name))
+    return sources
+
+
+def _source(system: Any, info: dict[str, Any]) -> Source:
+    uri = info["name"] if isinstance(system, LocalFileSystem) else system.unstrip_protocol(info["name"])
+    version = next((info[key] for key in _VERSION_KEYS if key in info), "")
+    return Source(uri=uri, size=info["size"] or 0, version=str(version))
+
+
+def _some(names: list[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,0 +1,1 @@
+"""The cheap measurements: language, length, repetition and sensitive terms."""

@@ -1,0 +1,1 @@
+"""Language models of the reference text, and sampling by their perplexity."""

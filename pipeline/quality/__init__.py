@@ -1,0 +1,1 @@
+"""The self-trained TF-IDF classifier."""

@@ -1,0 +1,1 @@
+"""A release's corpus files, manifest and report."""

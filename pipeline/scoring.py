@@ -1,0 +1,30 @@
+"""Stores a step's measurements for a part, row for row, measuring only the rows that have none yet."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.workspace.parts import Part
+
+Measure = Callable[[pa.Table], Mapping[str, Any]]
+
+
+def score_part(part: Part, step: str, after: str, schema: pa.Schema, measure: Measure) -> int:
+    """Measure the texts that the stage `after` keeps. Returns how many had to be measured."""
+    output = part.outputs[step]
+    wanted = part.verdicts(after).kept
+    stored = output.read() if output.manifest() else None
+    if stored is not None:
+        wanted &= stored.column(0).is_null().to_numpy()
+
+    if stored is None or wanted.any():
+        if stored is None:
+            stored = pa.table([pa.nulls(len(wanted), field.type) for field in schema], schema=schema)
+        fresh = [pa.table(measure(table), schema=schema) for _, table in part.documents(wanted, ["title", "text"])]
+        rows = np.arange(len(wanted))
+        rows[wanted] = len(wanted) + np.arange(wanted.sum())
+        output.write(schema, [pa.concat_tables([stored, *fresh]).take(rows)])
+    output.commit()
+    return int(wanted.sum())

@@ -1,0 +1,132 @@
+"""Every setting, with its default, bounds and description. docs/settings.md is made from these classes."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+
+def _absolute(path: str) -> str:
+    return path and str(Path(path).expanduser().absolute())
+
+
+# Made absolute when it is read, so that a workspace can remember it. Empty means unset.
+FileName = Annotated[str, AfterValidator(_absolute)]
+
+
+def setting(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
+
+
+def threshold(default: Any, description: str, **bounds: Any) -> Any:
+    """A setting that changes verdicts but no measurement, and so stays out of the measurement's fingerprint."""
+    return Field(default, description=description, json_schema_extra={"threshold": True}, **bounds)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    def thresholds(self) -> dict[str, Any]:
+        return self.model_dump(include={k for k, field in type(self).model_fields.items() if field.json_schema_extra})
+
+    def measuring(self) -> dict[str, Any]:
+        return self.model_dump(exclude=set(self.thresholds()))
+
+
+class Fetch(Section):
+    part_mb: float = setting(16, "Files are grouped into parts of this stored size. Applies to new batches.", gt=0)
+
+
+class Extract(Section):
+    max_mb: float = setting(10, "A larger page or record is dropped as `too_large`, in MiB.", gt=0, le=512)
+    mask_personal_data: bool = setting(True, "Mask mobile, resident ID and bank card numbers, and e-mail addresses.")
+
+
+class Filter(Section):
+    language_model: FileName = setting("", "A fastText model such as `lid.176.ftz`, in place of the one shipped.")
+    min_han_share: float = threshold(0.3, "Least share of Han characters among characters and words.", ge=0, le=1)
+    min_chinese: float = threshold(0.5, "Least probability of Chinese, by fastText.", ge=0, le=1)
+    max_garbled: float = threshold(0.5, "Highest score for mojibake and undecodable bytes.", ge=0, le=1)
+    max_sensitive: float = threshold(20, "Highest weight of spam terms in 1,000 characters.", ge=0)
+    min_characters: int = threshold(100, "Fewest letters and digits.", ge=1)
+    min_prose: float = threshold(0.3, "Least share of the text that is in sentences.", ge=0, le=1)
+    max_repetition: float = threshold(0.3, "Highest share of the text that repeats an earlier 10-gram.", ge=0, le=1)
+
+
+class Dedup(Section):
+    similarity: float = threshold(0.8, "Least estimated Jaccard similarity of two duplicates.", ge=0.7, le=1)
+
+
+class Reference(Section):
+    characters: int = setting(8_000_000, "Size of the sample that models are fitted on.", ge=50_000)
+
+
+class Kenlm(Section):
+    model: FileName = setting("", "Your own ARPA or binary model of characters, in place of a fitted one.")
+    order: int = setting(4, "Longest n-gram.", ge=2, le=6)
+
+
+class Gpt(Section):
+    tokens: int = setting(0, "Tokens to train the scorer on. 0 picks a budget for the machine.", ge=0)
+
+
+class Perplexity(Section):
+    windows: int = setting(4, "The GPT scores up to this many windows from across a document.", ge=1)
+    percentile: int = threshold(99, "Thinning starts at this percentile of held-out reference text.", ge=1, le=100)
+    halving: float = threshold(1.2, "From there, this factor in perplexity halves the chance of being kept.", gt=1)
+    seed: int = threshold(0, "Seed of the draw.", ge=0)
+
+
+class Classifier(Section):
+    characters: int = setting(3_000_000, "Size of the sample from each side, reference and crawl.", ge=10_000)
+    rounds: int = setting(3, "Most rounds of label flips.", ge=0)
+    flip_up: float = setting(0.8, "A document turns positive above this out-of-fold probability.", gt=0.5, le=1)
+    flip_down: float = setting(0.1, "A document turns negative below this one.", ge=0, lt=0.5)
+
+
+class Quality(Section):
+    threshold: float = threshold(0.5, "Least probability of good text, by the classifier.", ge=0, le=1)
+
+
+class Tokenizer(Section):
+    size: int = setting(8192, "Most tokens in the vocabulary. Rarer characters are spelled in bytes.", ge=512)
+
+
+class Tokenize(Section):
+    validation_share: float = setting(0.02, "Share of documents in the validation shards.", ge=0, le=0.5)
+    seed: int = setting(0, "Seed of the split.", ge=0)
+
+
+class Train(Section):
+    steps: int = setting(0, "Steps over all stacking stages. 0 takes the recipe's.", ge=0)
+    tensor_parallel: int = setting(1, "Processes that share each layer.", ge=1)
+    pipeline_parallel: int = setting(1, "Processes that the layers are divided among.", ge=1)
+    data_parallel: int = setting(0, "Copies of the model. 0 is as many as the GPUs and batch allow, or 1.", ge=0)
+    precision: Literal["auto", "fp32", "bf16"] = setting("auto", "`auto` is bf16 on a GPU, else fp32.")
+    checkpoint_minutes: float = setting(10, "Time between checkpoints. Each stage also ends with one.", ge=0)
+
+
+class Spark(Section):
+    master: str = setting("local[*,3]", "Spark master URL. The default uses every core and tries a task 3 times.")
+    conf: dict[str, str | int | float | bool] = setting({}, "Further Spark properties.")
+
+
+class Settings(Section):
+    fetch: Fetch = Fetch()
+    extract: Extract = Extract()
+    filter: Filter = Filter()
+    dedup: Dedup = Dedup()
+    reference: Reference = Reference()
+    kenlm: Kenlm = Kenlm()
+    gpt: Gpt = Gpt()
+    perplexity: Perplexity = Perplexity()
+    classifier: Classifier = Classifier()
+    quality: Quality = Quality()
+    tokenizer: Tokenizer = Tokenizer()
+    tokenize: Tokenize = Tokenize()
+    train: Train = Train()
+    spark: Spark = Spark()
+
+
+# These describe a machine or a run. A workspace remembers the other sections.
+PER_CALL = frozenset({"train", "spark"})

@@ -1,0 +1,1 @@
+"""Text as arrays of code points, which is what the kernels read."""

@@ -1,0 +1,1 @@
+"""The tokenizer, and shards in Megatron's format."""

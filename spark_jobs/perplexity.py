@@ -1,0 +1,11 @@
+"""Scores the documents that dedup keeps."""
+
+from pipeline.job import Job
+from pipeline.perplexity.measure import SCHEMA, Scorer
+from pipeline.workspace import models
+from spark_jobs.tasks import score
+
+
+def run(job: Job) -> str | None:
+    models.require(job, "calibration")
+    return score(job, "perplexity", "dedup", SCHEMA, Scorer.of(job))

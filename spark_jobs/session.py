@@ -1,0 +1,63 @@
+"""The one Spark context of a process. It starts when a stage first has work for it."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.errors import UsageError, WenmaiError
+from pipeline.job import Job
+from pipeline.progress import log
+
+if TYPE_CHECKING:
+    from pyspark import SparkContext
+
+OLDEST_JAVA = 17
+_MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(\s*,\s*\d+)?\])?|local-cluster\[.+\]|yarn|\w+://.+")
+_INSTALL = "Install it with `sudo apt install default-jre-headless` or `brew install openjdk@17`, or set JAVA_HOME."
+
+
+def check_java(job: Job) -> None:
+    master = job.settings.spark.master
+    if not _MASTER.fullmatch(master):
+        raise UsageError(f"spark.master = {master!r} is no master URL. Try local[4] or spark://HOST:7077.")
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(Path(home, "bin/java") if home else "java")
+    if java is None:
+        where = f"in JAVA_HOME, which is {home}" if home else "on the PATH"
+        raise WenmaiError(f"Spark needs Java {OLDEST_JAVA} or newer, and there is none {where}. {_INSTALL}")
+    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
+    version = re.search(r'version "(\d+)', answer)
+    if version is None or int(version[1]) < OLDEST_JAVA:
+        raise WenmaiError(f"Spark needs Java {OLDEST_JAVA} or newer, and {java} is not. {_INSTALL}")
+
+
+def context(job: Job) -> "SparkContext":
+    from pyspark import SparkConf, SparkContext
+
+    if SparkContext._active_spark_context is not None:
+        return SparkContext._active_spark_context
+    check_java(job)
+    settings = job.settings.spark
+    options = [f'"-Dlog4j2.configurationFile={Path(str(resources.files(__package__)), "log4j2.properties").as_uri()}"']
+    if settings.master.startswith("local"):
+        os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+        os.environ["PYSPARK_PYTHON"] = sys.executable
+        # The work is in Python, and the JVM only moves blocks. Its optimising compiler would cost more than it saves.
+        options += ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+    properties = {
+        "spark.app.name": "wenmai",
+        "spark.master": settings.master,
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.driver.extraJavaOptions": " ".join(options),
+    }
+    log.info("Starting Spark on %s", settings.master)
+    try:
+        return SparkContext(conf=SparkConf().setAll([(k, str(v)) for k, v in (properties | settings.conf).items()]))
+    except Exception as error:
+        raise WenmaiError(f"Spark did not start: {' '.join(str(error).splitlines()[:2])}") from error

@@ -1,0 +1,1 @@
+"""How a window of tokens becomes a training example."""

@@ -1,0 +1,136 @@
+"""The graph's training stages. They pin a run, or resume it, and leave the work to child processes."""
+
+import re
+from pathlib import Path
+
+from pipeline.errors import UsageError
+from pipeline.job import Job
+from pipeline.progress import log
+from pipeline.tokens.enough import FEWEST_TOKENS, too_small
+from pipeline.workspace.storage import MANIFEST, read_json
+from training.launch import train
+from training.layout import choose_layout, count_gpus
+from training.recipe import Depth, Recipe, load_recipe
+from training.run import Plan, Run
+
+_NAME = re.compile(r"\w[\w.+-]{0,99}")
+
+
+def check(job: Job) -> None:
+    if not _NAME.fullmatch(job.run_name):
+        raise UsageError(f"{job.run_name!r} cannot name a run. Use letters, digits, '.', '_' and '-' in --name.")
+    run = Run(job.workspace.run(job.run_name))
+    recipe = _check_resume(job, run) if run.exists() else _recipe(job)
+    choose_layout(recipe, job.settings.train, gpus=0)
+    if not job.inputs and not job.reference and not run.exists():  # no new release is on its way
+        _plan(job, run)
+
+
+def first_stage(job: Job) -> str | None:
+    return _train_through(job, 1)
+
+
+def second_stage(job: Job) -> str | None:
+    return _train_through(job, 2)
+
+
+def remaining_stages(job: Job) -> str | None:
+    return _train_through(job, None)
+
+
+def export(job: Job) -> str | None:
+    run = Run(job.workspace.run(job.run_name))
+    plan, newest = run.plan(), job.workspace.releases()[-1]
+    if job.release is None and plan.release != newest:
+        log.warning(
+            "The run %s stays on release %s. To train on release %d, start another: wenmai pretrain %s --recipe %s "
+            "--name NAME", job.run_name, plan.release, newest, job.workspace.root, job.recipe,
+        )  # fmt: skip
+    if run.exported():
+        return None
+    from training.export import export
+
+    export(run)
+    return f"wrote runs/{job.run_name}/hf"
+
+
+def _train_through(job: Job, stage: int | None) -> str | None:
+    run = Run(job.workspace.run(job.run_name))
+    if not run.exists():
+        run.pin(_plan(job, run))
+    recipe = run.plan().recipe
+    stage = min(stage or len(recipe.schedule.stages), len(recipe.schedule.stages))
+    if run.step() >= recipe.schedule.bounds()[stage]:
+        return None
+    train(run, choose_layout(recipe, job.settings.train, count_gpus()), stage)
+    losses = [line["eval_loss"] for line in run.metrics() if "eval_loss" in line]
+    return f"step {run.step():,} of {recipe.schedule.steps:,}, held-out loss {losses[0]:.2f} -> {losses[-1]:.2f}"
+
+
+def _recipe(job: Job) -> Recipe:
+    recipe = load_recipe(job.recipe, job.settings.train.steps)
+    if not job.start_from:
+        return recipe
+    earlier = Run(job.workspace.run(job.start_from))
+    if not earlier.exists() or earlier.step() < earlier.plan().recipe.schedule.steps:
+        raise UsageError(f"--from {job.start_from}: the workspace has no finished run of that name.")
+    theirs, final = earlier.plan().recipe, recipe.schedule.stages[-1]
+    deeper = any(getattr(theirs.schedule.stages[-1], s) > getattr(final, s) for s in ("encoder", "decoder"))
+    if (theirs.model, theirs.objective) != (recipe.model, recipe.objective) or deeper:
+        raise UsageError(
+            f"--from {job.start_from}: its model has another kind or width than {job.recipe}, or is deeper."
+        )
+    # The earlier weights take the place of the shallow stages.
+    schedule = recipe.schedule.model_copy(update={"stages": [Depth(encoder=final.encoder, decoder=final.decoder)]})
+    return recipe.model_copy(update={"schedule": schedule})
+
+
+def _plan(job: Job, run: Run) -> Plan:
+    workspace = job.workspace
+    workspace.require()
+    releases = workspace.releases()
+    if not releases:
+        raise UsageError(f"{workspace.root} has no release yet. `wenmai corpus` with --reference makes one.")
+    release = releases[-1] if job.release is None else job.release
+    if release not in releases:
+        raise UsageError(f"There is no release {release}. The releases are {', '.join(map(str, releases))}.")
+    shards = read_json(workspace.shards(release) / MANIFEST)
+    if shards is None:
+        raise UsageError(f"Release {release} has no shards. `wenmai corpus` writes them for the newest release.")
+    if shards["train"]["tokens"] < FEWEST_TOKENS:
+        raise too_small(f"release {release} has {shards['train']['tokens']:,} training tokens")
+
+    recipe, start_from = _recipe(job), None
+    if job.start_from:
+        earlier = Run(workspace.run(job.start_from))
+        if read_json(earlier.folder / earlier.plan().shards / MANIFEST)["tokenizer"] != shards["tokenizer"]:
+            raise UsageError(
+                f"--from {job.start_from}: it was trained with another tokenizer than release {release}'s."
+            )
+        start_from = run.relative(earlier.folder)
+    return Plan(
+        recipe_name=Path(job.recipe).stem,
+        recipe=recipe,
+        shards=run.relative(workspace.shards(release)),
+        release=release,
+        start_from=start_from,
+    )
+
+
+def _check_resume(job: Job, run: Run) -> Recipe:
+    """Refuse a call that asks for something other than what the run is pinned to."""
+    plan = run.plan()
+    asked_and_pinned = {
+        "recipe": (Path(job.recipe).stem, plan.recipe_name),
+        "release": (job.release, plan.release),
+        "train.steps": (job.settings.train.steps, plan.recipe.schedule.steps),
+        "--from": (job.start_from, plan.start_from and Path(plan.start_from).name),
+    }
+    for what, (asked, pinned) in asked_and_pinned.items():
+        if asked and asked != pinned:
+            raise UsageError(f"The run {job.run_name} has {what} {pinned}, not {asked}. Start another with --name.")
+    if not plan.start_from and load_recipe(job.recipe, plan.recipe.schedule.steps) != plan.recipe:
+        log.warning(
+            "The recipe %s has changed. The run %s goes on with the one it started with.", job.recipe, job.run_name
+        )
+    return plan.recipe

@@ -1,0 +1,28 @@
+"""Joins this process to the others of its run, on a GPU or a CPU."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+from training.cpu import pretend_cuda
+from training.layout import Layout
+
+
+@contextmanager
+def joined(layout: Layout, rank: int, scratch: Path) -> Iterator[None]:
+    if layout.gpu:
+        torch.cuda.set_device(rank)
+    else:
+        pretend_cuda()
+    from megatron.core import parallel_state, tensor_parallel
+
+    # A file, unlike the usual TCP store, listens on no interface.
+    store = dist.FileStore(str(scratch / "rendezvous"), layout.processes)
+    dist.init_process_group("nccl" if layout.gpu else "gloo", store=store, rank=rank, world_size=layout.processes)
+    parallel_state.initialize_model_parallel(layout.tensor, layout.pipeline)
+    tensor_parallel.model_parallel_cuda_manual_seed(0)
+    yield
+    dist.destroy_process_group()

@@ -1,0 +1,118 @@
+"""A recipe: a model, an objective and a schedule, in a short TOML file."""
+
+from importlib import resources
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from pipeline.errors import UsageError
+from pipeline.settings.loading import describe, read_toml
+from pipeline.settings.sections import Section
+from pipeline.tokens.vocabulary import SENTINELS
+
+
+class Shape(Section):
+    hidden: int = Field(gt=0)
+    heads: int = Field(gt=0)
+    feed_forward: int = Field(gt=0)
+
+    @model_validator(mode="after")
+    def _heads_divide(self) -> Self:
+        if self.hidden % (2 * self.heads):
+            raise ValueError("hidden must be a multiple of twice the heads")
+        return self
+
+
+class Data(Section):
+    length: int = Field(ge=16)  # tokens that the encoder reads, or the decoder where there is no encoder
+    batch: int = Field(gt=0)  # sequences in a step, over all processes
+    micro_batch: int | None = Field(None, gt=0)  # sequences in one pass of one process
+
+
+class Corruption(Section):
+    mean_span: float = Field(3, ge=1)
+    least_density: float = Field(0.15, gt=0, le=0.5)
+    most_density: float = Field(0.4, gt=0, le=0.5)
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.least_density > self.most_density:
+            raise ValueError("least_density is above most_density")
+        return self
+
+
+class Depth(Section):
+    """One stacking stage."""
+
+    encoder: int = Field(0, ge=0)
+    decoder: int = Field(gt=0)
+    share: float = Field(1, gt=0)  # of the steps
+
+
+class Schedule(Section):
+    steps: int = Field(gt=0)
+    learning_rate: float = Field(gt=0)
+    warm_up: float = Field(0.03, ge=0, le=1)  # share of all steps, at the start of each stage
+    decay: float = Field(0.7, ge=0, le=1)  # share of the last stage over which the rate falls to zero
+    weight_decay: float = Field(0.01, ge=0)
+    stages: list[Depth] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _only_grows(self) -> Self:
+        if any(b.encoder < a.encoder or b.decoder < a.decoder for a, b in pairwise(self.stages)):
+            raise ValueError("a stage has fewer layers than the one before it")
+        if self.steps < len(self.stages):
+            raise ValueError(f"{len(self.stages)} stages need at least {len(self.stages)} steps")
+        return self
+
+    def bounds(self) -> list[int]:
+        """Stage k, counted from 1, takes the model from step `bounds[k - 1]` to step `bounds[k]`."""
+        shares = list(accumulate(stage.share for stage in self.stages))
+        spare = self.steps - len(shares)
+        return [0, *(k + round(spare * share / shares[-1]) for k, share in enumerate(shares, 1))]
+
+    def rate(self, step: int, stage: int) -> float:
+        """For the update that follows `step`. Each stage warms up again, and only the last one decays."""
+        start, end = self.bounds()[stage - 1 : stage + 1]
+        factor = min(1, (step - start + 1) / max(1, self.warm_up * self.steps))
+        if stage == len(self.stages):
+            factor = min(factor, (end - step) / max(1, self.decay * (end - start)))
+        return self.learning_rate * factor
+
+
+class Recipe(Section):
+    objective: Literal["span_corruption", "causal"]
+    model: Shape
+    data: Data
+    schedule: Schedule
+    corruption: Corruption = Corruption()
+    seed: int = Field(0, ge=0)
+
+    @property
+    def has_encoder(self) -> bool:
+        return self.objective == "span_corruption"
+
+    @model_validator(mode="after")
+    def _fits_objective(self) -> Self:
+        if any(bool(stage.encoder) != self.has_encoder for stage in self.schedule.stages):
+            raise ValueError(f"{self.objective} needs {'' if self.has_encoder else 'no '}encoder layers in each stage")
+        density, span = self.corruption.most_density, self.corruption.mean_span
+        if self.has_encoder and self.data.length * density / (span * (1 - density) + density) >= SENTINELS:
+            raise ValueError(f"this length and density need more than the tokenizer's {SENTINELS} sentinels")
+        return self
+
+
+def load_recipe(name: str, steps: int = 0) -> Recipe:
+    """`name` is a TOML file or a recipe that ships with Wenmai. `steps` replaces the recipe's, unless it is 0."""
+    shipped = {path.stem: path for path in Path(str(resources.files(__package__)), "recipes").glob("*.toml")}
+    if name not in shipped and not Path(name).expanduser().is_file():
+        raise UsageError(f"There is no recipe or file {name}. The recipes are {', '.join(sorted(shipped))}.")
+    table = read_toml(shipped.get(name) or Path(name).expanduser())
+    if steps and isinstance(table.get("schedule"), dict):
+        table["schedule"]["steps"] = steps
+    try:
+        return Recipe.model_validate(table)
+    except ValidationError as error:
+        raise UsageError(f"Invalid recipe {name}: {describe(error)}.") from None
