@@ -1,7 +1,6 @@
 """The stage graph, and the one function that runs a stage for the command line and for Airflow."""
 
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pkgutil import resolve_name
@@ -89,9 +88,13 @@ CORPUS_STAGES = stages_until("tokenize")
 TRAINING_STAGES = [stage for stage in stages_until("export") if stage.makes == "run"]
 
 
-def check(job: Job, stages: Iterable[Stage]) -> None:
+def stages_of(job: Job) -> list[Stage]:
+    return (stages_until(job.until) if job.until else []) + (TRAINING_STAGES if job.recipe else [])
+
+
+def check(job: Job) -> None:
     """Refuse a job that cannot succeed, before anything is written."""
-    for stage in stages:
+    for stage in stages_of(job):
         if stage.check:
             resolve_name(stage.check)(job)
 

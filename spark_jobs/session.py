@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,6 +58,7 @@ def context(job: Job) -> "SparkContext":
         "spark.driver.extraJavaOptions": " ".join(options),
     }
     log.info("Starting Spark on %s", settings.master)
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # Wenmai uses no pandas
     try:
         return SparkContext(conf=SparkConf().setAll([(k, str(v)) for k, v in (properties | settings.conf).items()]))
     except Exception as error:

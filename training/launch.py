@@ -23,21 +23,24 @@ class Order(BaseModel):
     scratch: Path  # for the rendezvous, and for the message of an expected failure
 
 
+def environment(processes: int) -> dict[str, str]:
+    """The variables of a training process. The user's own win."""
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    variables = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback, "CUDA_DEVICE_MAX_CONNECTIONS": "1"}
+    if processes > 1:
+        variables["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // processes))
+    # Nothing here gains from torch.compile, which Megatron would otherwise run on its activation functions.
+    return variables | {"TORCHDYNAMO_DISABLE": "1"} | os.environ
+
+
 def train(run: Run, layout: Layout, last_stage: int) -> None:
     """Bring the run to the end of `last_stage`."""
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    environment = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback, "CUDA_DEVICE_MAX_CONNECTIONS": "1"}
-    if layout.processes > 1:
-        environment["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // layout.processes))
-    # Nothing here gains from torch.compile, which Megatron would otherwise run on its activation functions.
-    environment |= {"TORCHDYNAMO_DISABLE": "1"} | os.environ
-
     with tempfile.TemporaryDirectory(prefix="wenmai-") as scratch:
         order = Order(run=run.folder, layout=layout, last_stage=last_stage, scratch=Path(scratch))
         command = [sys.executable, "-P", "-m", "training.worker", order.model_dump_json()]
         # A worker exits when its standard input closes, so none outlives this process. Its output is a log.
         workers = [
-            subprocess.Popen([*command, str(rank)], env=environment, stdin=subprocess.PIPE, stdout=2)
+            subprocess.Popen([*command, str(rank)], env=environment(layout.processes), stdin=subprocess.PIPE, stdout=2)
             for rank in range(layout.processes)
         ]
         try:

@@ -22,7 +22,7 @@ def check(job: Job) -> None:
     run = Run(job.workspace.run(job.run_name))
     recipe = _check_resume(job, run) if run.exists() else _recipe(job)
     choose_layout(recipe, job.settings.train, gpus=0)
-    if not job.inputs and not job.reference and not run.exists():  # no new release is on its way
+    if not job.until and not run.exists():  # no new release is on its way
         _plan(job, run)
 
 

@@ -65,10 +65,9 @@ def run(
 ) -> None:
     """Run the whole graph, from input to an exported model."""
     from pipeline.cli.running import execute
-    from pipeline.graph import stages_until
 
-    job = _job(out, config, assignments, inputs=inputs, reference=reference, recipe=recipe, name=name, refit=refit)
-    execute(job, stages_until("export"))
+    corpus = {"inputs": inputs, "reference": reference, "refit": refit, "until": "tokenize"}
+    execute(_job(out, config, assignments, **corpus, recipe=recipe, name=name))
 
 
 @app.command()
@@ -83,9 +82,8 @@ def corpus(
 ) -> None:
     """Add input to a workspace, and make a release."""
     from pipeline.cli.running import execute
-    from pipeline.graph import stages_until
 
-    execute(_job(out, config, assignments, inputs=inputs, reference=reference, refit=refit), stages_until(until))
+    execute(_job(out, config, assignments, inputs=inputs, reference=reference, refit=refit, until=until.value))
 
 
 @app.command()
@@ -100,10 +98,8 @@ def pretrain(
 ) -> None:
     """Start a training run, or resume it."""
     from pipeline.cli.running import execute
-    from pipeline.graph import TRAINING_STAGES
 
-    job = _job(workspace, config, assignments, recipe=recipe, name=name, release=release, start_from=start_from)
-    execute(job, TRAINING_STAGES)
+    execute(_job(workspace, config, assignments, recipe=recipe, name=name, release=release, start_from=start_from))
 
 
 @app.command()
@@ -111,9 +107,8 @@ def demo(out: Out = "out/demo", config: Config = None, assignments: Set = None) 
     """Make up a small crawl, and take it to an exported model."""
     from pipeline.cli.running import execute
     from pipeline.demo.sample import demo_job
-    from pipeline.graph import stages_until
 
-    execute(demo_job(_job(out, config, assignments)), stages_until("export"))
+    execute(demo_job(_job(out, config, assignments, until="tokenize", recipe="t5-demo")))
 
 
 @app.command()

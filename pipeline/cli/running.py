@@ -1,27 +1,26 @@
 """Runs stages one after another, and ends with what each kept and where the results are."""
 
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from pipeline.cli.output import print_table
 from pipeline.errors import WenmaiError
-from pipeline.graph import Stage, check, run_stage
+from pipeline.graph import check, run_stage, stages_of
 from pipeline.job import Job
 from pipeline.workspace.lock import locked
 from pipeline.workspace.parts import DECIDING, parts_of
 from pipeline.workspace.storage import MANIFEST, read_json
 
 
-def execute(job: Job, stages: Sequence[Stage]) -> None:
-    check(job, stages)
+def execute(job: Job) -> None:
+    check(job)
     seconds: dict[str, float | None] = {}
     try:
         # The corpus is free again while the model trains, so training never blocks a refresh.
         for trains, folder in ((False, job.workspace.root), (True, job.workspace.run(job.run_name))):
             with ExitStack() as lock:
-                for stage in stages:
+                for stage in stages_of(job):
                     if (stage.makes == "run") == trains:
                         lock.enter_context(locked(folder))
                         seconds[stage.name] = run_stage(job, stage.name)

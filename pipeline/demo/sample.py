@@ -25,7 +25,7 @@ def demo_job(job: Job) -> Job:
     if not (folder / "reference/reviews.jsonl").exists():  # written last
         write_sample(folder)
     inputs, reference = (str(folder / "crawl"),), (str(folder / "reference"),)
-    return replace(job, overrides=merge(_SETTINGS, job.overrides), inputs=inputs, reference=reference, recipe="t5-demo")
+    return replace(job, overrides=merge(_SETTINGS, job.overrides), inputs=inputs, reference=reference)
 
 
 def write_sample(folder: Path, most_articles: int = 800) -> None:

@@ -18,8 +18,10 @@ def check_input(job: Job) -> None:
     if not job.inputs and not job.workspace.exists():
         raise UsageError("Name some input: files, folders, globs or URLs.")
     sources = list_sources(job.inputs, warn=False)
-    if any(source.uri.startswith(f"{job.workspace.root}/") for source in sources):
-        raise UsageError(f"The input takes in files of the workspace {job.workspace.root}. Keep the two apart.")
+    root = job.workspace.root
+    around = any(root.is_relative_to(absolute(path)) for path in job.inputs + job.reference)
+    if around or any(source.uri.startswith(f"{root}/") for source in sources):
+        raise UsageError(f"The workspace {root} would be read as input. Keep the two apart.")
     known = {source.uri for batch in job.workspace.batches() for part in batch.parts for source in part}
     _open_tables([source for source in sources if source.uri not in known], job)
     list_sources(job.reference, warn=False)

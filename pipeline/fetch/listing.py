@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from glob import has_magic
+from pathlib import Path
 from typing import Any
 
 import fsspec
@@ -51,9 +52,14 @@ def _locate(path: str) -> tuple[Any, str]:
     if not path.strip():
         raise UsageError("A path is empty.")
     try:
-        return fsspec.url_to_fs(path)
+        system, bare = fsspec.url_to_fs(path)
     except (ImportError, ValueError) as error:
         raise UsageError(f"Cannot open {path}: {error}.") from None
+    if isinstance(system, LocalFileSystem):
+        # One spelling for each file, so that it is not added twice. A linked file keeps the name that tells its kind.
+        local = Path(bare)
+        bare = str(local.resolve() if local.is_dir() else local.parent.resolve() / local.name)
+    return system, bare
 
 
 def _expand(path: str) -> list[Source]:

@@ -58,7 +58,7 @@ class Workspace:
     def at(cls, out: str) -> "Workspace":
         if "://" in out:
             raise UsageError(f"A workspace must be a folder on a mounted file system, and {out} is not.")
-        return cls(Path(out).expanduser().absolute())
+        return cls(Path(out).expanduser().resolve())
 
     def exists(self) -> bool:
         return (self.root / "workspace.json").is_file()

@@ -1,0 +1,29 @@
+BIN := .venv/bin
+
+# make run INPUT=crawl/ REFERENCE=prose/ [OUT=folder] [ARGS="--set train.steps=2000"]
+OUT := $(if $(INPUT),out/run,out/demo)
+# A path that exists is one path, even with spaces in it. Anything else is a list of paths or globs.
+paths = $(if $(shell test -e "$(2)" && echo yes),$(1) "$(2)",$(foreach path,$(2),$(1) "$(path)"))
+
+.PHONY: setup run test test-all lint airflow
+
+run: setup
+	@$(BIN)/wenmai $(if $(INPUT)$(REFERENCE),run $(call paths,,$(INPUT)) $(call paths,--reference,$(REFERENCE)),demo) --out "$(OUT)" $(ARGS)
+
+setup:
+	@bash infra/setup.sh
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest
+
+test-all: lint
+	$(BIN)/pytest -m ""
+
+airflow: setup
+	@bash infra/airflow.sh

@@ -1,0 +1,80 @@
+#!/usr/bin/env bash
+# Installs whatever is missing, and leaves .venv/bin/wenmai. With nothing missing it uses no network.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+fail() {
+    echo "error: $1" >&2
+    exit 1
+}
+
+# install WHAT "APT PACKAGES" "BREW PACKAGES"
+install() {
+    echo "Installing $1." >&2
+    # shellcheck disable=SC2086
+    if command -v apt-get >/dev/null; then
+        local apt="env DEBIAN_FRONTEND=noninteractive apt-get -q"
+        if [ "$(id -u)" != 0 ]; then
+            command -v sudo >/dev/null || fail "Wenmai needs $1. Ask an administrator to install: $2"
+            apt="sudo $apt"
+        fi
+        $apt update >&2
+        $apt install -y --no-install-recommends $2 >&2
+    elif command -v brew >/dev/null; then
+        brew install $3 >&2
+    else
+        fail "Wenmai needs $1, and found neither apt nor brew to install it with."
+    fi
+}
+
+has_java() {
+    local version
+    version=$("${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1 | sed -n 's/.*version "\([0-9]*\).*/\1/p') || return 1
+    [ "${version:-0}" -ge 17 ]
+}
+
+find_python() {
+    for name in ${PYTHON:-python3.11 python3.12 python3}; do
+        if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "$name"
+            return
+        fi
+    done
+    return 1
+}
+
+if ! has_java; then
+    install "Java 17" openjdk-17-jre-headless openjdk@17 || true
+    # Debian 13 has no Java 17, and brew keeps this one off the PATH.
+    has_java || if command -v apt-get >/dev/null; then
+        install "Java" default-jre-headless ""
+    else
+        brew link --force openjdk@17 >&2
+    fi
+    has_java || fail "Java 17 or newer is still not found. Check JAVA_HOME (${JAVA_HOME:-unset}) and the PATH."
+fi
+
+stamp=$(cat pyproject.toml infra/constraints.txt <(pwd) | cksum)
+if [ -x .venv/bin/wenmai ] && [ "$(cat .venv/installed 2>/dev/null)" = "$stamp" ]; then
+    exit 0
+fi
+
+c++ --version >/dev/null 2>&1 || install "a C++ compiler" build-essential gcc # for fastText and KenLM
+find_python >/dev/null || install Python python3 python@3.11
+python=$(find_python) || fail "Wenmai needs Python 3.11 or newer. Install it, or name it with PYTHON=..."
+if ! "$python" -c 'import ensurepip, os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null; then
+    version=$("$python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+    install "Python's venv and headers" "python$version-venv python$version-dev" "python@$version"
+fi
+
+"$python" -m venv .venv
+pip=(.venv/bin/python -m pip install --disable-pip-version-check --constraint infra/constraints.txt)
+torch=$(grep '^torch==' infra/constraints.txt)
+if [ "$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then
+    # The default build for Linux brings gigabytes of CUDA. Ask pip's own sources for the CPU build, then PyTorch's.
+    "${pip[@]}" --quiet --no-deps "$torch+cpu" 2>/dev/null ||
+        "${pip[@]}" --no-deps --index-url https://download.pytorch.org/whl/cpu "$torch+cpu" >&2 ||
+        echo "warning: No CPU build of torch could be had. Taking the default one, which is larger." >&2
+fi
+"${pip[@]}" --editable '.[airflow,dev]' >&2
+echo "$stamp" >.venv/installed

@@ -1,0 +1,48 @@
+"""Fixtures import what they need when used, so that tests/pretraining also runs where only training is installed."""
+
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def shared():
+    data = Path(__file__).parents[2] / "shared/data"
+    if not data.is_dir():
+        pytest.skip("needs ../shared/data")
+    return data
+
+
+@pytest.fixture(scope="session")
+def articles():
+    """Distinct real articles of 500 characters or more, a paragraph a line."""
+    from pipeline.demo.texts import articles
+
+    return list(dict.fromkeys("\n".join(body) for _, body in articles() if sum(map(len, body)) >= 500))
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    from pipeline.demo.sample import write_sample
+
+    folder = tmp_path_factory.mktemp("sample")
+    write_sample(folder, most_articles=300)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory, sample):
+    """A workspace that has been through the whole graph. A test that writes to it takes `workspace` instead."""
+    from tests.command import SMALL, wenmai
+
+    out = tmp_path_factory.mktemp("demo") / "工作 区"
+    result = wenmai("run", sample / "crawl", "--reference", sample / "reference", "--out", out, *SMALL)
+    assert result.status == 0, result.err
+    return out
+
+
+@pytest.fixture
+def workspace(demo, tmp_path):
+    import shutil
+
+    return shutil.copytree(demo, tmp_path / "copy")

@@ -1,0 +1,88 @@
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from opencc import OpenCC
+
+from pipeline.filter.shape import REPEAT, repetition
+from pipeline.text import views
+from pipeline.text.chars import Chars
+from tests.command import wenmai, write_jsonl
+
+JAPANESE = "政府は十五日、経済財政諮問会議を開き、来年度予算編成の基本方針案を示した。社会保障費の抑制が焦点となる。"
+KOREAN = "정부는 15일 경제 관계 장관 회의를 열고 내년도 예산 편성의 기본 방침을 발표했다. 사회 보장 비용이 쟁점이다."
+TECHNICAL = """在 Python 里读取 Parquet 文件，最常用的是 pyarrow。下面的例子先打开文件，再按行组逐个读取，这样内存占用不会随文件变大。
+import pyarrow.parquet as pq
+file = pq.ParquetFile("data.parquet")
+for batch in file.iter_batches(batch_size=1024):
+    print(batch.num_rows, batch.schema)
+如果只需要其中几列，可以传入 columns 参数。对于宽表，这往往能把读取时间缩短到原来的十分之一。"""
+RAID = (
+    "近日，某市警方捣毁一个网络赌博窝点，抓获犯罪嫌疑人十二名。民警介绍，该团伙以线上娱乐为名开设网上赌场，"
+    "用真人百家乐、时时彩等方式吸引他人下注，并以注册送彩金为诱饵发展会员，涉案金额超过三千万元。"
+    "目前，主犯已被依法刑事拘留，案件正在进一步侦办中。"
+)
+SPAM = "澳門 新 葡 京，真*人*百*家*樂，註冊送彩金！美女荷官在線，提款秒到，備用網址請收藏。"
+
+
+@pytest.fixture
+def reasons(tmp_path):
+    def preview(*texts, flags=()):
+        return [r["reason"] for r in wenmai("preview", write_jsonl(tmp_path / "a.jsonl", texts), *flags).records]
+
+    return preview
+
+
+def test_real_prose_is_kept_in_both_scripts(reasons, articles):
+    simplified = reasons(*articles[:200])
+    assert simplified.count(None) >= 196
+    assert reasons(*map(OpenCC("s2tw").convert, articles[:200])).count(None) >= 196
+
+
+def test_each_fault_gets_its_reason(reasons, articles):
+    good = articles[1]
+    cases = {
+        JAPANESE * 3: "not_chinese",
+        KOREAN * 3: "not_chinese",
+        "The council met on Tuesday to discuss 中国 and the repair of the old pier. " * 5: "not_chinese",
+        good[:60]: "too_short",
+        good.encode().decode("gbk", "ignore"): "garbled",
+        good.replace("的", "\ufffd" * 8): "garbled",
+        good[:40] * 10 + "。": "repetitive",
+        "\n".join(text[:12].replace("。", "") for text in articles[:30]): "no_main_text",
+        good[:300] + SPAM: "sensitive",
+        TECHNICAL: None,
+        RAID: None,
+    }
+    assert reasons(*cases) == list(cases.values())
+
+
+def test_a_threshold_moves_the_verdict(reasons, articles):
+    assert reasons(articles[1][:90], flags=["--set", "filter.min_characters=50"]) == [None]
+
+
+def test_the_folded_view_joins_width_case_and_script():
+    texts = ["「漢語」 ＡＢＣ１２…\u200b", "“汉语”abc12…", "", "𠮷😀"]
+    assert list(Chars.of(texts, views.folded()).strings()) == ["“汉语”abc12…"] * 2 + ["", "𠮷😀"]
+    assert list(Chars.of(texts, views.letters()).strings()) == ["汉语abc12"] * 2 + ["", "𠮷"]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.text(), min_size=2))
+def test_decoding_arrow_buffers_equals_python(texts):
+    assert list(Chars.of(pa.array(texts)[1:], views.verbatim()).strings()) == texts[1:]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(["天地玄黄宇宙洪荒", "日月盈昃", "辰", "宿列张"]), max_size=30).map("".join))
+def test_repetition_equals_its_definition(text):
+    starts = range(len(text) - REPEAT + 1)
+    covered = {i + k for i in starts if text.index(text[i : i + REPEAT]) < i for k in range(REPEAT)}
+    assert repetition(*Chars.of([text], views.verbatim()))[0] == len(covered) / max(len(text), 1)
+
+
+def test_real_pages_are_called_chinese_or_not(shared):
+    gold = wenmai("preview", shared / "gold/pages.warc.gz").records
+    foreign = wenmai("preview", shared / "foreign").records
+    assert sum(record["reason"] in ("not_chinese", "garbled") for record in gold) <= 0.01 * len(gold)
+    assert sum(record["reason"] == "not_chinese" for record in foreign) >= 0.98 * len(foreign)
