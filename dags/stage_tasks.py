@@ -74,6 +74,6 @@ def stage_tasks(stages: Sequence[Stage], make_job: Callable[[Params], Job]) -> A
     checked = check_job()
     tasks: dict[str, Any] = {}
     for stage in stages:
-        tasks[stage.name] = task(run, task_id=stage.name, doc_md=stage.about)(stage.name)
+        tasks[stage.name] = task(task_id=stage.name, doc_md=stage.about)(run)(stage.name)
         tasks[stage.name].set_upstream([tasks[need] for need in stage.needs if need in tasks] or checked)
     return tasks[stages[-1].name]

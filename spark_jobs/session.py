@@ -1,5 +1,6 @@
 """The one Spark context of a process. It starts when a stage first has work for it."""
 
+import logging
 import os
 import re
 import shutil
@@ -58,6 +59,7 @@ def context(job: Job) -> "SparkContext":
         "spark.driver.extraJavaOptions": " ".join(options),
     }
     log.info("Starting Spark on %s", settings.master)
+    logging.getLogger("py4j").setLevel(logging.WARNING)  # it reports each connection that it closes
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # Wenmai uses no pandas
     try:
         return SparkContext(conf=SparkConf().setAll([(k, str(v)) for k, v in (properties | settings.conf).items()]))

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 import transformers
 from megatron.core.datasets.indexed_dataset import IndexedDataset
+from sklearn.metrics import roc_auc_score
 
 from tests.command import manifest, wenmai
 
@@ -41,8 +42,6 @@ def test_every_record_is_accounted_for(demo, sample, records):
         ("short", {"too_short"}),
         ("foreign", {"not_chinese"}),
         ("headlines", {"no_main_text"}),
-        ("teasers", {"low_quality", "no_main_text"}),
-        ("shuffled", {"perplexity", "garbled"}),
         ("mojibake", {"garbled"}),
     ],
 )
@@ -51,6 +50,15 @@ def test_each_kind_of_page_meets_its_stage(records, kind, reasons):
     for record in records:
         found[record["url"].split("/")[3]].append(record["reason"] in reasons)
     assert sum(found[kind]) >= 0.8 * len(found[kind]) > 0
+
+
+@pytest.mark.parametrize(("kind", "score"), [("teasers", "quality"), ("shuffled", "keep_chance")])
+def test_the_fitted_models_rank_fluent_looking_junk_below_news(records, kind, score):
+    junk, news = (
+        [r["scores"][score] for r in records if f"/{k}/" in r["url"] and score in r["scores"]] for k in (kind, "news")
+    )
+    assert len(junk) >= 10
+    assert roc_auc_score([0] * len(junk) + [1] * len(news), junk + news) > 0.95
 
 
 def test_the_release_opens_in_pyarrow_and_datasets(demo, records, tmp_path):

@@ -39,7 +39,7 @@ class Trainer:
         self.optimizer = get_megatron_optimizer(config, [self._model])
 
     def step(self, number: int, rate: float) -> tuple[float, int]:
-        """Take update `number`, from 0. Returns its loss, which is not finite if the gradient is not, and its tokens."""
+        """Take update `number`, from 0. Returns its loss (NaN if the gradient is not finite) and its tokens."""
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         self._model.zero_grad_buffer()

@@ -9,9 +9,7 @@ from opencc import OpenCC
 Article = tuple[str, list[str]]
 
 _MENU = ("首页", "要闻", "国内", "国际", "财经", "科技", "教育", "文化", "体育", "评论", "图片", "专题")
-_SPAM = (
-    "真人百家乐", "注册送彩金", "澳门新葡京", "时时彩计划软件", "首存优惠", "线上娱乐", "提款秒到", "美女荷官", "北京赛车", "备用网址",
-)  # fmt: skip
+_SPAM = ("真人百家乐", "注册送彩金", "澳门新葡京", "时时彩计划软件", "首存优惠", "线上娱乐", "提款秒到", "美女荷官")
 _FOREIGN = (
     "The harbour council met on Tuesday and agreed to repair the old pier before the winter storms arrive.",
     "Der Stadtrat hat am Dienstag beschlossen, die alte Brücke noch vor dem Winter zu sanieren.",

@@ -3,17 +3,21 @@
 import gzip
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 import fsspec
 from zstandard import ZstdError
 
 from pipeline.errors import UsageError, WenmaiError
+from pipeline.readers.charset import encoding_of, han_evidence
 from pipeline.readers.record import Record
 from pipeline.readers.tables import NoTextField, read_jsonl, read_parquet
 from pipeline.readers.warc import read_warc
 
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
+_DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, ZstdError, UnicodeError)
+_HEAD = 1 << 20
 _KINDS = {
     ".warc": "warc",
     ".wet": "warc",
@@ -46,15 +50,26 @@ def read(uri: str, limit: int) -> Iterator[Record]:
             if kind == "warc":
                 yield from read_warc(file, limit)
             elif kind == "jsonl":
-                yield from read_jsonl(file, limit)
+                yield from read_jsonl(file, _encoding(uri, compression), limit)
             elif kind == "parquet":
                 yield from read_parquet(file, limit)
             else:
                 body = file.read(limit + 1)
                 yield Record(uri, reason="too_large") if len(body) > limit else Record(uri, body, kind == "html")
-    except (EOFError, zlib.error, gzip.BadGzipFile, ZstdError, UnicodeError):
+    except _DAMAGED:
         yield Record(reason="unreadable")
     except NoTextField as error:
         raise UsageError(f"{uri} has no field `text` or `content`. It has: {', '.join(error.args[0])}.") from None
     except OSError as error:
         raise WenmaiError(f"Cannot read {uri}: {error.strerror or error}.") from None
+
+
+def _encoding(uri: str, compression: str | None) -> str:
+    """Of a file that is too large to read at once."""
+    system, path = fsspec.url_to_fs(uri)
+    blocks = []
+    with system.open(path, "rb", compression=compression) as file, suppress(*_DAMAGED):
+        for _ in range(_HEAD // 4096):
+            blocks.append(file.read(4096))
+    head = b"".join(blocks)
+    return encoding_of(han_evidence(head) or head)

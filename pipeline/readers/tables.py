@@ -8,11 +8,9 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.readers.charset import encoding_of, han_evidence
 from pipeline.readers.record import Record
 
 TEXT_FIELDS = ("text", "content")
-_HEAD = 1 << 20
 _ROWS_TO_FIND_TEXT = 100
 
 
@@ -20,11 +18,9 @@ class NoTextField(Exception):
     """Its argument is the fields that the file does have."""
 
 
-def read_jsonl(file: BinaryIO, limit: int) -> Iterator[Record]:
-    buffered = io.BufferedReader(file, _HEAD)  # type: ignore[type-var]
-    head = buffered.peek(_HEAD)
+def read_jsonl(file: BinaryIO, encoding: str, limit: int) -> Iterator[Record]:
     # An undecodable byte becomes a lone surrogate, which orjson refuses: the line counts as unreadable.
-    lines = io.TextIOWrapper(buffered, encoding_of(han_evidence(head) or head), "surrogateescape")
+    lines = io.TextIOWrapper(file, encoding, "surrogateescape")
     fields: dict[str, None] = {}
     rows, has_text = 0, False
     while line := lines.readline(limit + 1):

@@ -21,7 +21,7 @@ def write_shard(texts: Iterable[Chars], encoder: Encoder, bin_path: Path, idx_pa
     with replacing(bin_path) as temporary, temporary.open("wb") as file:
         for chars in texts:
             tokens, counts = encoder.encode(chars)
-            file.write(tokens.astype(kind))
+            file.write(tokens.astype(kind).data)
             pieces.append(counts)
     lengths = np.concatenate(pieces)
     with replacing(idx_path) as temporary:

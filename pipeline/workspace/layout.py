@@ -70,6 +70,7 @@ class Workspace:
     def require_usable(self) -> None:
         """Refuse a place that is neither a workspace nor free to become one."""
         if self.exists() or not self.root.exists():
+            self.state()  # raises if the format is another
             return
         if not self.root.is_dir():
             raise UsageError(f"{self.root} is a file. A workspace is a folder.")

@@ -62,7 +62,7 @@ def _stored(folder: Path) -> Model | None:
 
 def _needed(job: Job, name: str) -> list[str | None]:
     models = (pinned(job, need) for need in STAGES[name].needs if STAGES[need].makes == "model")
-    return [model and model.fingerprint for model in models]
+    return [model.fingerprint if model else None for model in models]
 
 
 def _asked(job: Job, name: str) -> str:

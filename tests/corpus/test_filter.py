@@ -11,7 +11,8 @@ from tests.command import wenmai, write_jsonl
 
 JAPANESE = "政府は十五日、経済財政諮問会議を開き、来年度予算編成の基本方針案を示した。社会保障費の抑制が焦点となる。"
 KOREAN = "정부는 15일 경제 관계 장관 회의를 열고 내년도 예산 편성의 기본 방침을 발표했다. 사회 보장 비용이 쟁점이다."
-TECHNICAL = """在 Python 里读取 Parquet 文件，最常用的是 pyarrow。下面的例子先打开文件，再按行组逐个读取，这样内存占用不会随文件变大。
+TECHNICAL = """在 Python 里读取 Parquet 文件，最常用的是 pyarrow。
+下面的例子先打开文件，再按行组逐个读取，这样内存占用不会随文件变大。
 import pyarrow.parquet as pq
 file = pq.ParquetFile("data.parquet")
 for batch in file.iter_batches(batch_size=1024):

@@ -43,7 +43,7 @@ def test_planted_wrong_labels_flip_both_ways_unless_they_are_fixed(articles):
         (Examples(good[315:330], UNLABELLED), POSITIVE),
         (Examples(good[330:335], NEGATIVE, fixed=True), NEGATIVE),
     ]
-    result = self_train([examples for examples, _ in sets], sections.Classifier(flip_down=0.2))
+    result = self_train([examples for examples, _ in sets], sections.Classifier(flip_up=0.7, flip_down=0.3))
     ends = np.cumsum([len(examples.texts) for examples, _ in sets])
     for labels, (_, expected) in zip(np.split(result.labels, ends[:-1]), sets, strict=True):
         assert (labels == expected).mean() >= 0.8

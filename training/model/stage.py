@@ -71,7 +71,7 @@ class Stage(MegatronModule):
         self.pre_process = parallel_state.is_pipeline_first_stage()
         self.post_process = parallel_state.is_pipeline_last_stage()
         self.has_encoder = recipe.has_encoder
-        self.received: Tensor | None = None
+        self.received: Any = None  # from the stage before
 
         # Layers are named by their place in the whole model, so a checkpoint's keys do not depend on the layout.
         rank, total = parallel_state.get_pipeline_model_parallel_rank(), depth.encoder + depth.decoder
@@ -143,11 +143,12 @@ class Stage(MegatronModule):
 
     def sharded_state_dict(self) -> dict[str, Any]:
         metadata = {"dp_cp_group": parallel_state.get_data_parallel_group(with_context_parallel=True)}
+        tensor_group = parallel_state.get_tensor_model_parallel_group()
         stacks = [(f"{s}.{number}", block) for s in _STACKS for number, block in getattr(self, s).items()]
         others = [(name, module) for name, module in self.named_children() if not isinstance(module, nn.ModuleDict)]
-        shards = {}
+        shards: dict[str, Any] = {}
         for name, module in stacks + others:
-            shards |= sharded_state_dict_default(module, f"{name}.", (), metadata)
+            shards |= sharded_state_dict_default(module, f"{name}.", (), metadata, tensor_group)
         for name, shard in shards.items():
             if name.startswith(_COPIED_ACROSS_STAGES):
                 shard.replica_id = (parallel_state.get_pipeline_model_parallel_rank(), *shard.replica_id[1:])

@@ -13,7 +13,7 @@ from training.recipe import Corruption
 class SpanCorruption:
     def __init__(self, length: int, settings: Corruption) -> None:
         self.encoder_length, self._settings = length, settings
-        kept, masked, spans = self._counts(settings.most_density)
+        _, masked, spans = self._counts(settings.most_density)
         self.window = self.encoder_length + masked
         self.decoder_length = masked + spans + 1
 
