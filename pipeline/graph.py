@@ -35,7 +35,7 @@ GRAPH = (
     Stage("extract", ("fetch",), "extract", "spark_jobs.extract:run",
           "Decode each record, take its main text and mask personal data.", "spark_jobs.session:check_java"),
     Stage("filter", ("extract",), "filter", "spark_jobs.filter:run",
-          "Measure language, length, repetition and spam terms.", "pipeline.filter.language:check"),
+          "Measure language, length, repetition and spam terms.", "pipeline.filter.measure:check"),
     Stage("dedup", ("filter",), "dedup", "spark_jobs.dedup:run",
           "Find exact and near duplicates, within each batch and against earlier ones."),
     # Fitting waits for dedup, so that an input with nothing in it fails before the slow stages.

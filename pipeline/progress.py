@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 log = logging.getLogger("wenmai")
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
@@ -32,10 +32,9 @@ def bar(label: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], 
     """Yield `update(done, note)`. A terminal shows a bar, and a log file gets a line now and then."""
     columns = (
         TextColumn("{task.description}", markup=False),
-        BarColumn(),
+        BarColumn(bar_width=12),
         MofNCompleteColumn(),
-        TimeElapsedColumn(),
-        TimeRemainingColumn(),
+        TimeRemainingColumn(compact=True),
         TextColumn("{task.fields[note]}", markup=False),
     )
     last_line = time.monotonic()

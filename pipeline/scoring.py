@@ -10,6 +10,8 @@ from pipeline.workspace.parts import Part
 
 Measure = Callable[[pa.Table], Mapping[str, Any]]
 
+_READ = ["url", "title", "text", "main_text"]
+
 
 def score_part(part: Part, step: str, after: str, schema: pa.Schema, measure: Measure) -> int:
     """Measure the texts that the stage `after` keeps. Returns how many had to be measured."""
@@ -22,7 +24,7 @@ def score_part(part: Part, step: str, after: str, schema: pa.Schema, measure: Me
     if stored is None or wanted.any():
         if stored is None:
             stored = pa.table([pa.nulls(len(wanted), field.type) for field in schema], schema=schema)
-        fresh = [pa.table(measure(table), schema=schema) for _, table in part.documents(wanted, ["title", "text"])]
+        fresh = [pa.table(measure(table), schema=schema) for _, table in part.documents(wanted, _READ)]
         rows = np.arange(len(wanted))
         rows[wanted] = len(wanted) + np.arange(wanted.sum())
         output.write(schema, [pa.concat_tables([stored, *fresh]).take(rows)])

@@ -39,20 +39,23 @@ class Rule:
     drops: Literal["below", "above"]
     key: str  # in the stage's section
     reason: str
+    fixed_limit: float | None = None  # for a setting that is no number
 
     def limit(self, settings: Settings) -> float:
-        return getattr(getattr(settings, self.stage), self.key)
+        return getattr(getattr(settings, self.stage), self.key) if self.fixed_limit is None else self.fixed_limit
 
 
 # The first rule that a document breaks gives its reason.
 RULES = (
+    Rule("filter", "blocked", "above", "blocked_domains", "sensitive", fixed_limit=0),
     Rule("filter", "han_share", "below", "min_han_share", "not_chinese"),
     Rule("filter", "sensitive", "above", "max_sensitive", "sensitive"),
     Rule("filter", "characters", "below", "min_characters", "too_short"),
     Rule("filter", "garbled", "above", "max_garbled", "garbled"),
     Rule("filter", "chinese", "below", "min_chinese", "not_chinese"),
-    Rule("filter", "prose", "below", "min_prose", "no_main_text"),
     Rule("filter", "repetition", "above", "max_repetition", "repetitive"),
+    Rule("filter", "main_text", "below", "min_main_text", "no_main_text"),
+    Rule("filter", "prose", "below", "min_prose", "no_main_text"),
     Rule("quality", "quality", "below", "threshold", "low_quality"),
 )
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from pipeline.filter.lists import Lists
 from pipeline.filter.measure import SCHEMA, measure
 from pipeline.job import Job
 from pipeline.tokens.enough import require_enough
@@ -9,7 +10,13 @@ from spark_jobs.tasks import score
 
 
 def run(job: Job) -> str | None:
-    language_model = job.settings.filter.language_model
-    outcome = score(job, "filter", "extract", SCHEMA, partial(measure, language_model=language_model))
+    settings = job.settings.filter
+    outcome = score(
+        job,
+        "filter",
+        "extract",
+        SCHEMA,
+        partial(measure, lists=Lists.of(settings), language_model=settings.language_model),
+    )
     require_enough(job, "filter")
     return outcome

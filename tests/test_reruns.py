@@ -111,3 +111,22 @@ def test_new_data_needs_a_new_run_which_can_start_from_an_old_one(workspace):
     assert result.status == 0, result.err
     old, new = (read_json_lines(workspace / f"runs/{name}/metrics.jsonl") for name in ("t5-demo", "next"))
     assert abs(new[0]["eval_loss"] - old[-1]["eval_loss"]) < 1e-5
+
+
+def test_an_edited_block_list_reaches_old_batches(tmp_path, articles):
+    listed = tmp_path / "domains.txt"
+    listed.write_text("other.example\n")
+    corpus(
+        tmp_path / "w",
+        write_jsonl(tmp_path / "a.jsonl", articles[1:3]),
+        "--until",
+        "filter",
+        "--set",
+        f"filter.domain_files={listed}",
+    )
+    assert len(wenmai("docs", tmp_path / "w").records) == 2
+    listed.write_text("example.com\n")
+    assert "extract: nothing to do" in corpus(tmp_path / "w", "--until", "filter").err
+    assert [record["reason"] for record in wenmai("docs", tmp_path / "w", "--all").records] == ["sensitive"] * 2
+    listed.unlink()
+    assert wenmai("corpus", "--out", tmp_path / "w", "--until", "filter").status == 2

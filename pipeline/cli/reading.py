@@ -17,13 +17,15 @@ def preview(job: Job) -> None:
     # `docs` has no use for the parsers and kernels, which are slow to import.
     from pipeline.extract.documents import documents, unreadable_sources, warn_unreadable
     from pipeline.fetch.listing import list_sources
-    from pipeline.filter import language, measure
+    from pipeline.filter import measure
+    from pipeline.filter.lists import Lists
 
     settings = job.settings
-    language.check(job)
+    measure.check(job)
+    lists = Lists.of(settings.filter)
     unreadable = Counter[str]()
     for table in documents(list_sources(job.inputs), 1, settings.extract):
-        measured = pa.table(measure.measure(table, settings.filter.language_model), schema=measure.SCHEMA)
+        measured = pa.table(measure.measure(table, lists, settings.filter.language_model), schema=measure.SCHEMA)
         print_records(records(table, np.arange(len(table)), decide({"extract": table, "filter": measured}, settings)))
         unreadable.update(unreadable_sources(table))
     warn_unreadable(unreadable)

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import xxhash
 
-from pipeline.extract.html import main_text
+from pipeline.extract.main_text import MainText, of_html, of_plain_text
 from pipeline.extract.personal import mask
 from pipeline.progress import log
-from pipeline.readers.charset import encoding_of, han_evidence
+from pipeline.readers.charset import decode
 from pipeline.readers.kinds import read
 from pipeline.readers.record import Record
 from pipeline.sampling import digest
@@ -22,12 +22,14 @@ SCHEMA = pa.schema(
         "url": pa.string(),
         "title": pa.string(),
         "text": pa.string(),
+        "main_text": pa.float64(),  # the probability that the text is main text
         "reason": pa.string(),  # set if extraction itself dropped the record
         "digest": pa.uint64(),  # of the text; every random draw starts from it
         "source": pa.string(),
     }
 )
 _GROUP_ROWS, _GROUP_CHARACTERS = 8192, 2_000_000
+_NOTHING = MainText("", "", 0.0)
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff]")
 
 
@@ -37,11 +39,11 @@ def documents(sources: Iterable[Source], batch: int, settings: Extract) -> Itera
     characters = 0
     for source in sources:
         for position, record in enumerate(read(source.uri, int(settings.max_mb * 2**20))):
-            title, text, reason = extract(record, settings)
+            (title, text, chance), reason = extract(record, settings)
             hashed = digest(text)
             place = f"{batch}/{source.index}/{position}/{hashed}/{record.url}"
             identifier = xxhash.xxh3_128_hexdigest(place.encode())[:24]
-            rows.append((identifier, record.url, title, text, reason, hashed, source.uri))
+            rows.append((identifier, record.url, title, text, chance, reason, hashed, source.uri))
             characters += len(text)
             if len(rows) == _GROUP_ROWS or characters > _GROUP_CHARACTERS:
                 yield _table(rows)
@@ -50,25 +52,26 @@ def documents(sources: Iterable[Source], batch: int, settings: Extract) -> Itera
         yield _table(rows)
 
 
-def extract(record: Record, settings: Extract) -> tuple[str, str, str | None]:
-    """Title, text, and the reason to drop the record if there is one already."""
+def extract(record: Record, settings: Extract) -> tuple[MainText, str | None]:
+    """What the record holds, and the reason to drop it if there is one already."""
     if record.reason:
-        return "", "", record.reason
-    title, text = record.title, record.text
-    if record.body is not None:
-        evidence = han_evidence(record.body)
-        if evidence is None:
-            return "", "", "not_chinese"
-        text = record.body.decode(encoding_of(evidence), "replace")
+        return _NOTHING, record.reason
+    content = record.text if record.body is None else decode(record.body)
+    if content is None:
+        return _NOTHING, "not_chinese"
     if record.html:
-        found = main_text(text)
+        found = of_html(content, record.url or "")
         if found is None:
-            return "", "", "too_large"
-        title, text = found
-    title, text = " ".join(_tidy(title).split()), _tidy(text)
+            return _NOTHING, "too_large"
+        title, text, chance = found.title, _tidy(found.text), found.chance
+    else:
+        title, text, chance = record.title, _tidy(content), 1.0
+        if settings.trim_plain_text:
+            _, text, chance = of_plain_text(text)
+    title = " ".join(_tidy(title).split())
     if settings.mask_personal_data:
         title, text = mask(title), mask(text)
-    return title, text, None if text else "no_main_text" if record.html else "too_short"
+    return MainText(title, text, chance), None if text else "too_short" if chance == 1 else "no_main_text"
 
 
 def unreadable_sources(table: pa.Table) -> list[str]:

@@ -5,7 +5,7 @@ from itertools import islice
 from pipeline.errors import UsageError
 from pipeline.fetch.listing import absolute, list_sources
 from pipeline.job import Job
-from pipeline.readers.kinds import kind_of, read
+from pipeline.readers.kinds import TABLES, kind_of, read
 from pipeline.reference import FEWEST_CHARACTERS, passages, too_little
 from pipeline.workspace import models
 from pipeline.workspace.layout import Source
@@ -46,6 +46,6 @@ def check_reference(job: Job) -> None:
 
 def _open_tables(sources: list[Source], job: Job) -> None:
     """Read the start of a few tables, which raises if one has no text field."""
-    tables = [source for source in sources if kind_of(source.uri)[0] in ("jsonl", "parquet")]
+    tables = [source for source in sources if kind_of(source.uri)[0] in TABLES]
     for source in tables[:_FILES_TO_OPEN]:
         list(islice(read(source.uri, int(job.settings.extract.max_mb * 2**20)), _RECORDS_TO_READ))

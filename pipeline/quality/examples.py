@@ -3,12 +3,12 @@
 import random
 import re
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.filter.lists import host
 from pipeline.sampling import sample
 from pipeline.workspace.parts import Part
 
@@ -31,13 +31,6 @@ def crawl_samples(part: Part, characters: int) -> tuple[pa.Table, pa.Table]:
 
 def hosts(table: pa.Table) -> list[str]:
     """Folds are split by these, so that a site's template cannot vouch for its own pages."""
-
-    def host(url: str | None) -> str | None:
-        try:
-            return urlsplit(url or "").hostname
-        except ValueError:
-            return None
-
     return [host(row["url"]) or str(row["digest"]) for row in table.select(["url", "digest"]).to_pylist()]
 
 

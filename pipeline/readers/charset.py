@@ -13,6 +13,12 @@ _STRETCH = 2048
 _FEWEST_CHARACTERS = 4
 
 
+def decode(raw: bytes) -> str | None:
+    """The text, or None if it cannot be Chinese."""
+    evidence = han_evidence(raw)
+    return None if evidence is None else raw.decode(encoding_of(evidence), "replace")
+
+
 def han_evidence(raw: bytes) -> bytes | None:
     """The stretch of `raw` that says most about its charset, or None if no charset could find Chinese in it."""
     if raw.startswith(_MARKS[1:]):

@@ -1,9 +1,10 @@
 """Every setting, with its default, bounds and description. docs/settings.md is made from these classes."""
 
+import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 
 def _absolute(path: str) -> str:
@@ -12,6 +13,17 @@ def _absolute(path: str) -> str:
 
 # Made absolute when it is read, so that a workspace can remember it. Empty means unset.
 FileName = Annotated[str, AfterValidator(_absolute)]
+
+
+def _split(value: Any) -> Any:
+    """On the command line a list is written `a,b` or `["a", "b"]`."""
+    if not isinstance(value, str):
+        return value
+    return tomllib.loads(f"v={value}")["v"] if value.startswith("[") else [v.strip() for v in value.split(",") if v]
+
+
+Names = Annotated[list[str], BeforeValidator(_split)]
+FileNames = Annotated[list[FileName], BeforeValidator(_split)]
 
 
 def setting(default: Any, description: str, **bounds: Any) -> Any:
@@ -39,17 +51,22 @@ class Fetch(Section):
 
 class Extract(Section):
     max_mb: float = setting(10, "A larger page or record is dropped as `too_large`, in MiB.", gt=0, le=512)
+    trim_plain_text: bool = setting(True, "Remove menu and footer lines from text that comes without markup.")
     mask_personal_data: bool = setting(True, "Mask mobile, resident ID and bank card numbers, and e-mail addresses.")
 
 
 class Filter(Section):
     language_model: FileName = setting("", "A fastText model such as `lid.176.ftz`, in place of the one shipped.")
+    term_files: FileNames = setting([], "Files of your own sensitive terms, one a line.")
+    blocked_domains: Names = setting([], "Pages of these domains and their subdomains are dropped as `sensitive`.")
+    domain_files: FileNames = setting([], "Files of further blocked domains, one a line.")
     min_han_share: float = threshold(0.3, "Least share of Han characters among characters and words.", ge=0, le=1)
     min_chinese: float = threshold(0.5, "Least probability of Chinese, by fastText.", ge=0, le=1)
     max_garbled: float = threshold(0.5, "Highest score for mojibake and undecodable bytes.", ge=0, le=1)
     max_sensitive: float = threshold(20, "Highest weight of spam terms in 1,000 characters.", ge=0)
     min_characters: int = threshold(100, "Fewest letters and digits.", ge=1)
-    min_prose: float = threshold(0.3, "Least share of the text that is in sentences.", ge=0, le=1)
+    min_main_text: float = threshold(0.5, "Least probability of main text, not links or teasers.", ge=0, le=1)
+    min_prose: float = threshold(0.1, "Least share of the text that is in sentences.", ge=0, le=1)
     max_repetition: float = threshold(0.3, "Highest share of the text that repeats an earlier 10-gram.", ge=0, le=1)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.errors import WenmaiError
+from pipeline.errors import UsageError, WenmaiError
 from pipeline.graph import STAGES
 from pipeline.job import Job
-from pipeline.settings.sections import Settings
+from pipeline.settings.sections import Filter, Settings
 from pipeline.verdicts import Verdicts, decide
 from pipeline.workspace import models
 from pipeline.workspace.layout import Source
@@ -69,12 +69,21 @@ class Part:
                 start += len(mask)
 
 
+def _filter_inputs(settings: Filter) -> list[list[str]]:
+    """Files count by their content, so an edited list reaches every batch."""
+    groups = (filter(None, [settings.language_model]), settings.term_files, settings.domain_files)
+    try:
+        return [settings.blocked_domains, *([checksum(Path(path)) for path in paths] for paths in groups)]
+    except OSError as error:
+        raise UsageError(f"The filter's settings name {error.filename}, which cannot be read.") from None
+
+
 def parts_of(job: Job) -> list[Part]:
     """Every part, in the order of batches."""
     settings = job.settings
     calibration, classifier = models.pinned(job, "calibration"), models.pinned(job, "classifier")
     normal = calibration.summary["percentiles"] if calibration else None
-    language_model = settings.filter.language_model and checksum(Path(settings.filter.language_model))
+    filtering = _filter_inputs(settings.filter)
     version = {name: stage.version for name, stage in STAGES.items()}
 
     parts: list[Part] = []
@@ -84,7 +93,7 @@ def parts_of(job: Job) -> list[Part]:
         for number, sources in enumerate(batch.parts):
             if sources:
                 text = fingerprint(version["extract"], [s.model_dump() for s in sources], settings.extract.measuring())
-                measured = fingerprint(version["filter"], text, language_model)
+                measured = fingerprint(version["filter"], text, filtering)
                 admitted = fingerprint(measured, settings.filter.thresholds())
                 signed = fingerprint(version["dedup"], text)
                 names[number] = {"extract": (text, ""), "filter": (measured, ""), "signatures": (signed, admitted)}

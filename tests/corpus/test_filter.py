@@ -4,7 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opencc import OpenCC
 
+from pipeline.filter.lists import Lists
 from pipeline.filter.shape import REPEAT, repetition
+from pipeline.settings.loading import parse, resolve
 from pipeline.text import views
 from pipeline.text.chars import Chars
 from tests.command import wenmai, write_jsonl
@@ -22,6 +24,10 @@ RAID = (
     "近日，某市警方捣毁一个网络赌博窝点，抓获犯罪嫌疑人十二名。民警介绍，该团伙以线上娱乐为名开设网上赌场，"
     "用真人百家乐、时时彩等方式吸引他人下注，并以注册送彩金为诱饵发展会员，涉案金额超过三千万元。"
     "目前，主犯已被依法刑事拘留，案件正在进一步侦办中。"
+)
+MEDICAL = (
+    "性传播疾病主要通过性接触传播，口交、肛交同样有感染风险。临床上，不少患者早期没有明显症状，等到阴茎或外阴出现溃疡才来就诊。"
+    "医生提醒，一夜情等高危性行为之后应尽快检查，全程正确使用安全套能大大降低风险，切勿自行服用所谓的春药或偏方。"
 )
 SPAM = "澳門 新 葡 京，真*人*百*家*樂，註冊送彩金！美女荷官在線，提款秒到，備用網址請收藏。"
 
@@ -54,6 +60,7 @@ def test_each_fault_gets_its_reason(reasons, articles):
         good[:300] + SPAM: "sensitive",
         TECHNICAL: None,
         RAID: None,
+        MEDICAL: None,
     }
     assert reasons(*cases) == list(cases.values())
 
@@ -86,4 +93,24 @@ def test_real_pages_are_called_chinese_or_not(shared):
     gold = wenmai("preview", shared / "gold/pages.warc.gz").records
     foreign = wenmai("preview", shared / "foreign").records
     assert sum(record["reason"] in ("not_chinese", "garbled") for record in gold) <= 0.01 * len(gold)
-    assert sum(record["reason"] == "not_chinese" for record in foreign) >= 0.98 * len(foreign)
+    assert [record["url"] for record in foreign if record["kept"]] == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
+def test_the_users_terms_count_in_any_disguise(reasons, articles, tmp_path, encoding):
+    (tmp_path / "词 表.txt").write_bytes("# 内部名单\r\n\r\n蓝鲸计划\r\n独角兽项目\t100\r\n".encode(encoding))
+    good = articles[1][:400]
+    texts = [good, good + "蓝鲸计划。", good + "藍 鯨 計-劃，" * 3, RAID + "独角兽项目。"]
+    assert reasons(*texts) == [None] * 4
+    flags = ["--set", f"filter.term_files={tmp_path / '词 表.txt'}"]
+    assert reasons(*texts, flags=flags) == [None, None, "sensitive", "sensitive"]
+
+
+def test_blocked_domains_cover_their_subdomains_and_nothing_else(tmp_path):
+    (tmp_path / "hosts").write_text("0.0.0.0 ads.example # adverts\nhttps://Spam.Example/path\n例子.中国\n")
+    overrides = parse(None, ["filter.blocked_domains=*.bad.example", f'filter.domain_files=["{tmp_path / "hosts"}"]'])
+    lists = Lists.of(resolve(overrides).filter)
+    blocked = ["http://bad.example", "https://u@a.BAD.example.:8080/x", "ads.example/a", "http://www.spam.example/"]
+    blocked.append("http://xn--fsqu00a.xn--fiqs8s/")
+    allowed = ["http://notbad.example/", "http://bad.example.org/", "http://a.example/bad.example", "http://[", None]
+    assert lists.blocked(blocked + allowed).tolist() == [1] * len(blocked) + [0] * len(allowed)

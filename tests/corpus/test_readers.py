@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import io
 import json
@@ -12,6 +13,8 @@ import zstandard
 from pipeline.demo.pages import page
 from pipeline.demo.sample import warc_record
 from pipeline.readers.charset import han_evidence
+from pipeline.readers.json_files import json_rows
+from pipeline.readers.record import Record
 from pipeline.readers.warc import read_warc
 from tests.command import wenmai
 
@@ -106,15 +109,22 @@ def test_every_response_gets_a_row_and_a_reason(tmp_path):
     assert len({record["id"] for record in records}) == len(responses)
 
 
-def test_a_page_keeps_its_article_once_and_loses_its_menu(tmp_path, articles):
-    paragraphs = [line for line in articles[0].split("\n") if len(line) >= 20]
-    (record,) = preview(tmp_path / "page.html", page("标题", paragraphs * 2))
-    assert record["text"].split("\n") == ["标题", *paragraphs]
-    assert record["title"] == "标题"
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    "optional", [[], ["WARC-Identified-Content-Language: zho", "X-New: 1", "Content-Type: text/plain"]]
+)
+def test_wet_headers_may_be_reordered_added_or_absent(tmp_path, optional, order):
+    body = SIMPLIFIED.encode()
+    headers = ["WARC-Type: conversion", "warc-target-uri: <https://example.com/>", f"Content-Length: {len(body)}"]
+    raw = "\r\n".join(["WARC/1.0", *(headers + optional)[::order], "", ""]).encode() + body + b"\r\n\r\n"
+    assert [(r["url"], r["text"]) for r in preview(tmp_path / "a.wet", raw * 2)] == [
+        ("https://example.com/", SIMPLIFIED)
+    ] * 2
 
 
 ROWS = [{"url": "https://example.com/1", "text": SIMPLIFIED}, {"content": TRADITIONAL, "title": "題目"}]
 JSONL = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+CSV = f"url,title,text\nhttps://example.com/1,,{SIMPLIFIED}\n,,\n,題目,{TRADITIONAL}\n"
 
 
 def as_parquet():
@@ -134,6 +144,14 @@ def as_parquet():
         ("a.jsonl.gz", gzip.compress(JSONL.encode())),
         ("a.jsonl.zst", zstandard.compress(JSONL.encode())),
         ("a.parquet", as_parquet()),
+        ("a.json", JSONL.encode()),
+        ("a.json", json.dumps(ROWS).encode()),
+        ("a.json", ("[\n" + JSONL.strip().replace("\n", ",\n") + "\n]").encode("utf-8-sig")),
+        ("a.json.gz", gzip.compress(json.dumps({"RECORDS": ROWS}, indent=4, ensure_ascii=False).encode("gbk"))),
+        ("wiki_07", JSONL.encode()),
+        ("a.csv", CSV.encode("utf-8-sig")),
+        ("a.csv", ("导出的数据\n\n" + CSV.replace(",", ";")).replace("\n", "\r\n").encode("gbk")),
+        ("a.TSV", CSV.replace(",", "\t").replace("text", " Text ").encode("utf-16")),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -181,3 +199,63 @@ def test_common_crawl_files_give_their_one_page(shared):
     )
     assert from_warc["url"] == from_wet["url"] == "https://an.wikipedia.org/wiki/Escopete"
     assert from_warc["reason"] == from_wet["reason"] == "not_chinese"
+
+
+@pytest.mark.parametrize("name", ["wiki_00", "wiki_00.bz2", "dump.txt"])
+def test_wikiextractor_documents(tmp_path, name):
+    opening = '<doc id="1" url="https://zh.wikipedia.org/wiki?curid=1" title="甲 &amp; 乙">\n'
+    raw = (f"{opening}甲 &amp; 乙\n\n{SIMPLIFIED}\n\n</doc>\n" * 2 + opening).encode()
+    *whole, cut = preview(tmp_path / name, bz2.compress(raw) if name.endswith("bz2") else raw)
+    assert [(r["url"], r["title"], r["text"]) for r in whole] == [
+        ("https://zh.wikipedia.org/wiki?curid=1", "甲 & 乙", SIMPLIFIED)
+    ] * 2
+    assert cut["reason"] == "unreadable"
+
+
+def test_a_text_file_is_one_document_unless_it_is_huge(tmp_path, articles):
+    text = "\n".join(articles[1:4])
+    assert [r["text"] for r in preview(tmp_path / "a.txt", text.replace("\n", "\r\n\r\n").encode("gbk"))] == [text]
+    pieces = wenmai("preview", tmp_path / "a.txt", "--set", "extract.max_mb=0.005").records
+    assert len(pieces) > 1
+    assert "\n".join(record["text"] for record in pieces) == text
+
+
+def test_a_json_array_is_streamed_and_keeps_its_rows_up_to_a_cut():
+    class Endless:
+        opening = '{"RECORDS": ['
+
+        def read(self, size):
+            text, self.opening = self.opening + '{"content": "正文"},', ""
+            return text
+
+    assert next(json_rows(Endless(), Endless().read(0), 1000)) == {"content": "正文"}
+    cut = json.dumps(ROWS * 2)[:-30]
+    assert list(json_rows(io.StringIO(cut), cut, 1000)) == [*ROWS, ROWS[0], Record(reason="unreadable")]
+
+
+def test_a_csv_row_that_may_be_cut_is_not_taken(tmp_path):
+    rows = f'url,text\na,"{SIMPLIFIED}\n他说：""好"""\nb,前半,后半\nc,{TRADITIONAL}\nd,"没有结尾'
+    found = [record["text"] or record["reason"] for record in preview(tmp_path / "a.csv", rows.encode())]
+    assert found == [f'{SIMPLIFIED}\n他说："好"', "unreadable", TRADITIONAL, "unreadable"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", '{"body": "正文", "link": {"text": "a"}}\n' * 2),
+        ("a.json", '[{"body": "正文", "link": "a"}]'),
+        ("a.json", '{\n"RECORDS": [{"body": "正文", "link": "a"}]}'),
+        ("a.csv", "body;link\n正文;a\n"),
+    ],
+)
+def test_a_file_with_no_text_field_is_refused_with_the_fields_that_it_has(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    result = wenmai("preview", tmp_path / name)
+    assert (result.status, result.out) == (2, "")
+    assert "It has: body, link." in result.err
+
+
+def test_wudao_files_give_every_row(shared):
+    rows = json.loads((shared / "samples/wudao/jinrong_data.json").read_text())["RECORDS"]
+    records = wenmai("preview", shared / "samples/wudao/jinrong_data.json").records
+    assert [record["text"][:20] for record in records] == [row["content"].strip()[:20] for row in rows]
