@@ -7,7 +7,8 @@ from pipeline.settings.sections import Settings
 
 INTRODUCTION = """# Settings
 
-Every command takes `--config FILE.toml` and `--set section.key=value`. A flag wins over the file.
+Every command takes `--config FILE.toml` and `--set section.key=value`. A flag wins over the file. On the command line
+a list is written `a,b`.
 
 ```toml
 [filter]

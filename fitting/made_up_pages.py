@@ -16,7 +16,8 @@ from pipeline.demo.texts import articles, reviews
 # Each entry is a list of alternatives, separated by `|`.
 CLASSES = {
     "article": "article|content|post-content|entry-content|main|text|markdown-body|TRS_Editor|detail|read|con|box|",
-    "post": "post|plhin|l_post|topic-post|reply|reply-item|comment-item|cell|message|floor|answer|item|PostStream-item|",
+    "post": "post|plhin|l_post|topic-post|reply|reply-item|comment-item|cell|message|floor|answer|item|"
+    "PostStream-item|",
     "body": "t_f|postbody|content|cooked|reply_content|d_post_content|comment-content|message-body|text|markdown|con|",
     "user": "pls|author|user-info|postprofile|d_author|avatar|userinfo|meta|name|left|",
     "actions": "actions|po|post-footer|tools|operate|btns|reply-bar|core_reply|",
@@ -27,14 +28,17 @@ CLASSES = {
     "footer": "footer|foot|copyright|bottom|",
 }
 WORDS = {
-    "menu": "首页|新闻|论坛|博客|文档|下载|关于|归档|标签|登录|注册|搜索|帮助|专题|问答|书库|排行榜|政务公开|办事服务|互动交流",
+    "menu": "首页|新闻|论坛|博客|文档|下载|关于|归档|标签|登录|注册|搜索|帮助|专题|问答|书库|排行榜|"
+    "政务公开|办事服务|互动交流",
     "rank": "新手上路|注册会员|中级会员|高级会员|金牌会员|版主|管理员|Lv.3|初级粉丝|核心会员",
     "figures": "主题|帖子|积分|威望|金钱|精华|粉丝|关注|经验|在线时间|注册时间",
     "actions": "回复|举报|引用|支持|反对|点赞|收藏|分享|只看该作者|使用道具|评分|编辑|收起回复|赞 3",
-    "short": "谢谢分享|学习了|同问，我也遇到了|顶一下|感谢楼主！|已解决，谢谢|有道理|这个不错啊|试过了，没用|哈哈哈哈|支持一下|+1",
+    "short": "谢谢分享|学习了|同问，我也遇到了|顶一下|感谢楼主！|已解决，谢谢|有道理|这个不错啊|"
+    "试过了，没用|哈哈哈哈|支持一下|+1",
     "forum": "{}论坛|{}社区|{}吧|{}问答|{}论坛 - Powered by Discuz!|{} BBS|{}|{}",
     "site": "{}网|{}的博客|{}日报|{}文档|{}人民政府|{}小说网|{}百科|{}",
-    "tail": "责任编辑：{0}|（编辑：{0}）|【责编：{0}】|分享到：微信 微博 QQ空间|版权声明：本文为原创文章，转载请注明出处。|"
+    "tail": "责任编辑：{0}|（编辑：{0}）|【责编：{0}】|分享到：微信 微博 QQ空间|"
+    "版权声明：本文为原创文章，转载请注明出处。|"
     "免责声明：本文仅代表作者个人观点，与本站无关。|未经授权，禁止转载。|扫一扫在手机打开当前页|【打印本页】【关闭窗口】|"
     "欢迎关注{0}微信公众号，获取更多精彩内容。|本文地址：https://example.com/p/1.html|标签：{0}",
     "footer": "Copyright © 2008-2024 {0} 版权所有|京ICP备12345678号|关于我们 联系我们 网站地图 友情链接|"
@@ -109,6 +113,7 @@ class Maker:
 
     def article(self, title: str) -> str:
         paragraphs = self.rng.choice(self.articles)[1][: self.rng.choice((1, 2, 3, 5, 8, 20))]
+        paragraphs = [paragraphs[0][: 15 + self.some(40)] + "。"] if self.maybe(0.08) else paragraphs
         kind = self.pick("plain|manual|manual|notice|fiction|verse")
         if kind == "fiction":
             said = [

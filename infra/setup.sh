@@ -77,4 +77,10 @@ if [ "$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then
         echo "warning: No CPU build of torch could be had. Taking the default one, which is larger." >&2
 fi
 "${pip[@]}" --editable '.[airflow,dev]' >&2
+
+echo "Compiling the extractor's kernels." >&2
+scratch=$(mktemp -d)
+echo '<p>第一次运行之前，先把内核编译好。</p>' >"$scratch/page.html"
+.venv/bin/wenmai preview "$scratch" >/dev/null
+rm -r "$scratch"
 echo "$stamp" >.venv/installed

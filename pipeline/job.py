@@ -23,13 +23,9 @@ class Job:
     start_from: str = ""
 
     @property
-    def named_settings(self) -> Overrides:
-        """What the workspace remembers, amended by this call."""
-        return merge(self.workspace.state().settings, self.overrides)
-
-    @property
     def settings(self) -> Settings:
-        return resolve(self.named_settings)
+        """What the workspace remembers, amended by this call."""
+        return resolve(merge(self.workspace.state().settings, self.overrides))
 
     @property
     def run_name(self) -> str:

@@ -50,11 +50,11 @@ RULES = (
     Rule("filter", "blocked", "above", "blocked_domains", "sensitive", fixed_limit=0),
     Rule("filter", "han_share", "below", "min_han_share", "not_chinese"),
     Rule("filter", "sensitive", "above", "max_sensitive", "sensitive"),
-    Rule("filter", "characters", "below", "min_characters", "too_short"),
     Rule("filter", "garbled", "above", "max_garbled", "garbled"),
     Rule("filter", "chinese", "below", "min_chinese", "not_chinese"),
     Rule("filter", "repetition", "above", "max_repetition", "repetitive"),
     Rule("filter", "main_text", "below", "min_main_text", "no_main_text"),
+    Rule("filter", "characters", "below", "min_characters", "too_short"),
     Rule("filter", "prose", "below", "min_prose", "no_main_text"),
     Rule("quality", "quality", "below", "threshold", "low_quality"),
 )

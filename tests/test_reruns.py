@@ -57,7 +57,8 @@ def test_a_new_batch_keeps_the_models_and_shares_the_old_files(workspace, tmp_pa
     before = measurements(workspace)
     hostile = "<script>alert(1)</script>请拨打13800138000联系。"
     old = wenmai("docs", workspace).records[0]
-    corpus(workspace, write_jsonl(tmp_path / "more.jsonl", [old["text"], hostile * 10]))
+    more = write_jsonl(tmp_path / "more.jsonl", [old["text"], hostile * 10])
+    corpus(workspace, more, "--set", "classifier.rounds=3")  # naming a default asks for nothing new
     assert before.items() <= measurements(workspace).items()
     assert manifest(workspace, 2)["models"] == manifest(workspace, 1)["models"]
     assert manifest(workspace, 2)["counts"]["records"] == manifest(workspace, 1)["counts"]["records"] + 2

@@ -158,6 +158,7 @@ def status(workspace: Existing, config: Config = None, assignments: Set = None) 
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # whatever the locale
     try:
         app()
     except (WenmaiError, OSError) as error:

@@ -30,7 +30,7 @@ SCHEMA = pa.schema(
 )
 _GROUP_ROWS, _GROUP_CHARACTERS = 8192, 2_000_000
 _NOTHING = MainText("", "", 0.0)
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff]")
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff]")
 
 
 def documents(sources: Iterable[Source], batch: int, settings: Extract) -> Iterator[pa.Table]:
@@ -87,7 +87,7 @@ def warn_unreadable(counts: dict[str, int]) -> None:
 
 def _tidy(text: str) -> str:
     """A paragraph a line. Indentation with spaces or tabs stays, for code."""
-    lines = (line.rstrip().lstrip("\u3000\xa0") for line in text.splitlines())
+    lines = (line.rstrip() if line.startswith((" ", "\t")) else line.strip() for line in text.splitlines())
     return "\n".join(filter(None, _INVISIBLE.sub("", "\n".join(lines)).split("\n")))
 
 

@@ -17,8 +17,9 @@ _SURELY_NOT, _FEWEST_SURE, _DOUBT = 0.1, 3, 0.35
 _SHORTEST_PARAGRAPH = 20
 
 _TITLE_PARTS = re.compile(r"\s*(?:[_|｜»«]|--+|——|\s[-–—·/]\s|(?<=[^\x00-\x7f])\s?[-–－]|[-–－](?=[^\x00-\x7f]))+\s*")
-_CREDIT = re.compile(
+_TAIL = re.compile(
     r"\s*[(（【\[]\s*(?:[责責]任)?(?:[编編][辑輯]|[责責][编編])\s*[:：][^()（）【】\[\]\n]{0,30}[)）】\]]$"
+    r"|(?<=[。！？”\n])\s*(?:返回\w{1,6}，)?(?:查看更多|[继繼][续續][阅閱][读讀]|(?:[阅閱][读讀]|展[开開])全文)[>»]*$"
 )
 
 
@@ -53,18 +54,24 @@ def choose_blocks(page: Described, selector: Selector) -> MainText:
     if belief.headline >= 0 and len(page.counts) > 1:
         belief.blocks[belief.headline] = 0
         (headline,) = page.page.lines(np.array([belief.headline]))
-        title = title if headline == page.title else headline
+        # A block that only repeats the `<title>`, or the end of its headline, adds nothing to it.
+        title = title if headline == page.title or title.find(headline) > 0 else headline
     # Where no block is likely, the likeliest are still the page's text, and `chance` says what they are worth.
     chosen = belief.blocks > np.clip(belief.blocks.max() / 2, 0.05, 0.45)
     twice = (page.counts[chosen, COPIES] == 2) & (page.counts[chosen, CHARACTERS] >= _SHORTEST_PARAGRAPH)
     lines = _without_second_copies(page.page.lines(chosen), twice)
-    return MainText(title, _CREDIT.sub("", "\n".join(lines)), belief.page)
+    return MainText(title, _without_tail("\n".join(lines)), belief.page)
 
 
 def choose_lines(page: Described, selector: Selector) -> MainText:
     belief = selector.believe(page)
     is_dump = (belief.blocks < _SURELY_NOT).sum() >= _FEWEST_SURE
     return MainText("", "\n".join(page.page.lines(belief.blocks > _DOUBT * is_dump - 1e-9)), belief.page)
+
+
+def _without_tail(text: str) -> str:
+    """Less a credit or a "read more" that shares the last paragraph's block."""
+    return text[:-100] + _TAIL.sub("", text[-100:])
 
 
 def _without_second_copies(lines: list[str], twice: np.ndarray) -> list[str]:

@@ -52,7 +52,7 @@ def count(
         at, end = blocks[row, START], blocks[row, END]
         state = phrases = previous = hashed = kind = code = earlier = 0
         while at < end:
-            lead = np.int64(text[at])
+            lead = int(np.int64(text[at]))
             width = 1 if lead < 0x80 else 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
             earlier, code = code, lead if width == 1 else lead & 0x7F >> width
             for i in range(width):
@@ -130,4 +130,4 @@ def score_pairs(pairs: np.ndarray, bounds: np.ndarray, weights: np.ndarray) -> n
 def _pair(first: int, second: int) -> int:
     """All digits are one character, so that one date is like another."""
     first, second = 48 if 48 <= first <= 57 else first, 48 if 48 <= second <= 57 else second
-    return (np.int64(first) * 0x9E3779B1 + np.int64(second)) * 0x2545F4914F6CDD1D >> 48 & PAIR_BUCKETS - 1
+    return int(np.int64(first) * 0x9E3779B1 + np.int64(second)) * 0x2545F4914F6CDD1D >> 48 & PAIR_BUCKETS - 1

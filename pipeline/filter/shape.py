@@ -11,8 +11,8 @@ from pipeline.text.chars import Chars
 
 REPEAT = 10  # the length of the n-grams whose repeats are counted
 
-_OTHER, _HAN, _KANA_OR_HANGUL, _LETTER, _BROKEN, _STOP, _COMMA, _NEWLINE = range(8)
-_SHORTEST_CLAUSES, _SHORTEST_SENTENCE = 30, 5
+_OTHER, _HAN, _KANA_OR_HANGUL, _LETTER, _BROKEN, _STOP, _COMMA, _PERIOD, _NEWLINE = range(9)
+_SHORTEST_CLAUSES, _SHORTEST_SENTENCE, _FEWEST_WORDS = 30, 5, 8
 
 
 @cache
@@ -24,6 +24,7 @@ def _classes() -> np.ndarray:
     table[0xFFFD] = _BROKEN
     table[[ord(c) for c in "。！？；!?｡﹗﹖"]] = _STOP
     table[[ord(c) for c in "，,﹐"]] = _COMMA
+    table[[ord(c) for c in ".”"]] = _PERIOD
     table[ord("\n")] = _NEWLINE
     return table
 
@@ -32,7 +33,7 @@ def shares(texts: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each text, three shares.
 
     Han: Han characters among Han, kana, Hangul and alphabetic words. A word counts once, so that a Chinese
-    article about code is still Chinese.
+    article about code is still Chinese, but a whole foreign paragraph counts by its letters.
     Broken: replacement characters beside Han ones, which undecodable bytes leave.
     Prose: Han characters in lines that are punctuated as sentences, which menus and headlines are not.
     """
@@ -44,15 +45,18 @@ def shares(texts: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _count(classes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     counts = np.zeros((len(offsets) - 1, 4), np.int64)
     for row in range(len(counts)):
-        han = foreign = broken = prose = in_line = commas = 0
+        han = foreign = broken = prose = in_line = commas = words = letters = 0
         stopped = False
         previous = _NEWLINE
         for at in range(offsets[row], offsets[row + 1] + 1):
             kind = classes[at] if at < offsets[row + 1] else _NEWLINE
             if kind == _HAN:
                 in_line += 1
-            elif kind == _KANA_OR_HANGUL or (kind == _LETTER and previous != _LETTER):
+            elif kind == _KANA_OR_HANGUL:
                 foreign += 1
+            elif kind == _LETTER:
+                words += previous != _LETTER
+                letters += 1
             elif kind == _BROKEN:
                 broken += 1
             elif kind == _STOP:
@@ -65,8 +69,9 @@ def _count(classes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
                     commas >= 2 and in_line >= _SHORTEST_CLAUSES
                 ):
                     prose += in_line
+                foreign += letters if not in_line and words >= _FEWEST_WORDS and previous == _PERIOD else words
                 han += in_line
-                in_line = commas = 0
+                in_line = commas = words = letters = 0
                 stopped = False
             previous = kind
         counts[row] = han, foreign, broken, prose

@@ -31,7 +31,7 @@ def _prefix_of_rows(head: str) -> str | None:
 
 def _first_prefix(head: str) -> str | None:
     """The shallowest object with a text field. Failing that, the likeliest rows, so that their fields get named."""
-    with_text, others = set(), set()
+    with_text, others = set[str](), set[str]()
     with suppress(ijson.JSONError, UnicodeError):
         for prefix, event, value in ijson.parse(head.encode(errors="replace"), multiple_values=True):
             if event == "map_key":

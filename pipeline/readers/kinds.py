@@ -92,7 +92,7 @@ def _open(uri: str, compression: str | None) -> BinaryIO:
 
 
 def _head(uri: str, compression: str | None) -> bytes:
-    blocks = []
+    blocks: list[bytes] = []
     with _open(uri, compression) as file, suppress(*_DAMAGED):
         while len(blocks) < _HEAD // 4096 and (block := file.read(4096)):
             blocks.append(block)

@@ -86,5 +86,5 @@ def assemble(job: Job, written: Sequence[tuple[Part, Output, dict[str, Any]]], e
 def _fingerprint(job: Job, parts: Sequence[Part]) -> str:
     scored = [(part.outputs[s].fingerprint, part.outputs[s].gate) for part in parts for s in part.outputs]
     # Shards lie inside the release, so other shards need another release.
-    shards = job.settings.tokenize.model_dump(), job.named_settings.get("tokenizer"), job.workspace.state().refits
+    shards = job.settings.model_dump(include={"tokenize", "tokenizer"}), job.workspace.state().refits
     return fingerprint(STAGES["release"].version, scored, job.settings.quality.thresholds(), shards)

@@ -63,7 +63,7 @@ class Filter(Section):
     min_han_share: float = threshold(0.3, "Least share of Han characters among characters and words.", ge=0, le=1)
     min_chinese: float = threshold(0.5, "Least probability of Chinese, by fastText.", ge=0, le=1)
     max_garbled: float = threshold(0.5, "Highest score for mojibake and undecodable bytes.", ge=0, le=1)
-    max_sensitive: float = threshold(20, "Highest weight of spam terms in 1,000 characters.", ge=0)
+    max_sensitive: float = threshold(20, "Highest density of spam terms and your own.", ge=0)
     min_characters: int = threshold(100, "Fewest letters and digits.", ge=1)
     min_main_text: float = threshold(0.5, "Least probability of main text, not links or teasers.", ge=0, le=1)
     min_prose: float = threshold(0.1, "Least share of the text that is in sentences.", ge=0, le=1)

@@ -8,6 +8,7 @@ from typing import Any
 from pipeline.errors import WenmaiError
 from pipeline.graph import STAGES
 from pipeline.job import Job
+from pipeline.settings.loading import DEFAULTS
 from pipeline.workspace.layout import Pin
 from pipeline.workspace.storage import MANIFEST, fingerprint, is_whole, read_json, write_json
 
@@ -66,9 +67,9 @@ def _needed(job: Job, name: str) -> list[str | None]:
 
 
 def _asked(job: Job, name: str) -> str:
-    """Covers only what the user named. A new batch, a new default or a new version of Wenmai refits nothing."""
+    """Covers only what the user changed. A new batch, a new default or a new version of Wenmai refits nothing."""
     section = str(STAGES[name].settings)
     measuring = getattr(job.settings, section).measuring()
-    named = {key: value for key, value in job.named_settings.get(section, {}).items() if key in measuring}
+    named = {key: value for key, value in measuring.items() if value != DEFAULTS[section][key]}
     reference = job.workspace.state().reference if name == "reference" else None
     return fingerprint(named, _needed(job, name), reference)
