@@ -8,6 +8,7 @@ Spark's start, the JVM and the workers all count: run it on an idle machine.
 
 import argparse
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -59,7 +60,11 @@ def main() -> None:
         scratch = Path(name)
         enlarge(arguments.folder, scratch / "large", arguments.copies)
         if arguments.peer:
-            report("datatrove", arguments.folder, [*shlex.split(arguments.peer), arguments.folder, scratch / "peer"])
+            half, files = scratch / "half", sorted(arguments.folder.glob("*.warc.gz"))
+            half.mkdir()
+            for path in files[::2]:  # the peer is slow, and its rate is flat
+                shutil.copy(path, half)
+            report("datatrove", half, [*shlex.split(arguments.peer), half, scratch / "peer"])
         for number, folder in enumerate((arguments.folder, scratch / "large")):
             report("Wenmai", folder, [wenmai, "corpus", folder, "--out", scratch / str(number), "--until", "dedup"])
 

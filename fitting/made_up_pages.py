@@ -114,6 +114,9 @@ class Maker:
     def article(self, title: str) -> str:
         paragraphs = self.rng.choice(self.articles)[1][: self.rng.choice((1, 2, 3, 5, 8, 20))]
         paragraphs = [paragraphs[0][: 15 + self.some(40)] + "。"] if self.maybe(0.08) else paragraphs
+        if self.maybe(0.2):  # a credit in the last paragraph's own block must not cost the paragraph
+            credit = self.pick("(责编：{})|（责任编辑：{}）|【编辑：{}】|（来源：{}）|（记者 {}）|返回{}，查看更多")
+            paragraphs = [*paragraphs[:-1], paragraphs[-1][-30 - self.some(150) :] + credit.format(self.name())]
         kind = self.pick("plain|manual|manual|notice|fiction|verse")
         if kind == "fiction":
             said = [

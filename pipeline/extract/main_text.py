@@ -12,6 +12,8 @@ from pipeline.extract.wording import CHARACTERS, COPIES
 MOST_BLOCKS = 200_000
 _MOST_LINES = 20_000  # a longer text is a book, and no page
 
+# Few of the labelled pages are threads, so the model is too doubtful of posts.
+_LIKELY, _LIKELY_POST = 0.45, 0.26
 # Plain text is often clean already, so it loses lines only if several are surely no main text.
 _SURELY_NOT, _FEWEST_SURE, _DOUBT = 0.1, 3, 0.35
 _SHORTEST_PARAGRAPH = 20
@@ -57,7 +59,7 @@ def choose_blocks(page: Described, selector: Selector) -> MainText:
         # A block that only repeats the `<title>`, or the end of its headline, adds nothing to it.
         title = title if headline == page.title or title.find(headline) > 0 else headline
     # Where no block is likely, the likeliest are still the page's text, and `chance` says what they are worth.
-    chosen = belief.blocks > np.clip(belief.blocks.max() / 2, 0.05, 0.45)
+    chosen = belief.blocks > np.clip(belief.blocks.max() / 2, 0.05, _LIKELY_POST if page.signs_of_thread else _LIKELY)
     twice = (page.counts[chosen, COPIES] == 2) & (page.counts[chosen, CHARACTERS] >= _SHORTEST_PARAGRAPH)
     lines = _without_second_copies(page.page.lines(chosen), twice)
     return MainText(title, _without_tail("\n".join(lines)), belief.page)

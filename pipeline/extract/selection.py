@@ -33,7 +33,7 @@ class Described:
         folded = views.folded()[np.frombuffer(title[:200].encode("utf-32-le"), np.uint32)]
         folded = folded[folded != views.SKIP]
         self.page, self.title, self._title_size = page, title, len(folded)
-        self._signs_of_thread = bool(_THREAD_TITLE.search(title)) + bool(_THREAD_URL.search(url))
+        self.signs_of_thread = bool(_THREAD_TITLE.search(title)) + bool(_THREAD_URL.search(url))
         self.counts, self.pairs, self.bounds = wording.count(
             page.text, page.blocks, folded, wording.KINDS, views.folded(), *lexicon.phrases()
         )
@@ -41,7 +41,7 @@ class Described:
     def first_features(self, pair_weights: np.ndarray) -> np.ndarray:
         tree = self.page.blocks, self.page.nodes, self.counts
         scores = wording.score_pairs(self.pairs, self.bounds, pair_weights)
-        own = features.own(*tree, scores, self._title_size, self._signs_of_thread)
+        own = features.own(*tree, scores, self._title_size, self.signs_of_thread)
         return self.with_surroundings(own, features.prose(*tree, own))[0]
 
     def with_surroundings(self, x: np.ndarray, belief: np.ndarray) -> tuple[np.ndarray, int]:
