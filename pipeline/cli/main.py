@@ -1,5 +1,7 @@
 """The commands and their options. Each imports its work only when called, so that `--help` answers at once."""
 
+import atexit
+import gc
 import os
 import sys
 from enum import StrEnum
@@ -158,6 +160,9 @@ def status(workspace: Existing, config: Config = None, assignments: Set = None) 
 
 
 def main() -> None:
+    # Collecting among the objects that imports create, above all at exit, took a fifth of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # whatever the locale
     try:
         app()
