@@ -27,7 +27,7 @@ def environment(processes: int) -> dict[str, str]:
     """The variables of a training process. The user's own win."""
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     variables = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback, "CUDA_DEVICE_MAX_CONNECTIONS": "1"}
-    # By default an idle OpenMP thread spins for so long that sharing the cores with another job slows training ninefold.
+    # By default idle OpenMP threads spin so long that sharing the cores with another job slows training ninefold.
     variables["GOMP_SPINCOUNT"] = "10000"
     if processes > 1:
         variables["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // processes))
