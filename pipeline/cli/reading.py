@@ -17,12 +17,12 @@ def preview(job: Job) -> None:
     # `docs` has no use for the parsers and kernels, which are slow to import.
     from pipeline.extract.documents import documents, unreadable_sources, warn_unreadable
     from pipeline.fetch.listing import list_sources
-    from pipeline.filter import measure
+    from pipeline.filter import language, measure
     from pipeline.filter.lists import Lists
 
     settings = job.settings
-    measure.check(job)
     lists = Lists.of(settings.filter)
+    language.check(job)
     unreadable = Counter[str]()
     for table in documents(list_sources(job.inputs), 1, settings.extract):
         measured = pa.table(measure.measure(table, lists, settings.filter.language_model), schema=measure.SCHEMA)

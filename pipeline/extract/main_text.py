@@ -49,10 +49,10 @@ def of_plain_text(text: str) -> MainText:
 
 
 def choose_blocks(page: Described, selector: Selector) -> MainText:
-    if not len(page.counts):
-        return MainText(_without_site(page.title), "", 0.0)
-    belief = selector.believe(page)
     title = _without_site(page.title)
+    if not len(page.counts):
+        return MainText(title, "", 0.0)
+    belief = selector.believe(page)
     if belief.headline >= 0 and len(page.counts) > 1:
         belief.blocks[belief.headline] = 0
         (headline,) = page.page.lines(np.array([belief.headline]))
@@ -68,7 +68,8 @@ def choose_blocks(page: Described, selector: Selector) -> MainText:
 def choose_lines(page: Described, selector: Selector) -> MainText:
     belief = selector.believe(page)
     is_dump = (belief.blocks < _SURELY_NOT).sum() >= _FEWEST_SURE
-    return MainText("", "\n".join(page.page.lines(belief.blocks > _DOUBT * is_dump - 1e-9)), belief.page)
+    least = _DOUBT if is_dump else 0
+    return MainText("", "\n".join(page.page.lines(belief.blocks >= least)), belief.page)
 
 
 def _without_tail(text: str) -> str:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from pipeline.errors import UsageError
-from pipeline.readers.charset import encoding_of, han_evidence
+from pipeline.readers.charset import encoding_of_file
 from pipeline.settings.sections import Filter
 
 TERM_WEIGHT = 10.0
@@ -64,5 +64,5 @@ def _lines(path: str) -> Iterator[str]:
         raw = Path(path).read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read the list {path}: {error.strerror}.") from None
-    lines = (line.strip() for line in raw.decode(encoding_of(han_evidence(raw) or raw), "replace").splitlines())
+    lines = (line.strip() for line in raw.decode(encoding_of_file(raw), "replace").splitlines())
     return (line for line in lines if line and not line.startswith("#"))

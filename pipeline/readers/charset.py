@@ -19,6 +19,11 @@ def decode(raw: bytes) -> str | None:
     return None if evidence is None else raw.decode(encoding_of(evidence), "replace")
 
 
+def encoding_of_file(head: bytes) -> str:
+    """For a file that is read whether or not it starts with Chinese."""
+    return encoding_of(han_evidence(head) or head)
+
+
 def han_evidence(raw: bytes) -> bytes | None:
     """The stretch of `raw` that says most about its charset, or None if no charset could find Chinese in it."""
     if raw.startswith(_MARKS[1:]):

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, TextIO
 
 from pipeline.readers.record import Record
-from pipeline.readers.rows import TEXT_FIELDS, NoTextField, field_name
+from pipeline.readers.rows import NoTextField, has_text_field
 
 _SEPARATORS = ",\t;|"
 _ROWS_ABOVE_HEADER = 20
@@ -45,7 +45,7 @@ def _find_header(head: str) -> tuple[str, int]:
             rows = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
             for above, row in enumerate(islice(rows, _ROWS_ABOVE_HEADER)):
                 starts[separator, above] = row
-    found = [key for key, row in starts.items() if any(field_name(cell) in TEXT_FIELDS for cell in row)]
+    found = [key for key, row in starts.items() if has_text_field(row)]
     if not found:
         raise NoTextField(max((row for (_, above), row in starts.items() if above == 0), key=len, default=[]))
     return min(found, key=lambda key: (key[1], -len(starts[key])))

@@ -14,7 +14,7 @@ import fsspec
 from zstandard import ZstdError
 
 from pipeline.errors import UsageError, WenmaiError
-from pipeline.readers.charset import encoding_of, han_evidence
+from pipeline.readers.charset import encoding_of_file
 from pipeline.readers.csv_files import csv_rows
 from pipeline.readers.json_files import json_rows
 from pipeline.readers.parquet_files import parquet_rows
@@ -75,7 +75,7 @@ def read(uri: str, limit: int) -> Iterator[Record]:
 
 
 def _read_as_text(file: BinaryIO, uri: str, kind: str | None, raw_head: bytes, limit: int) -> Iterator[Record]:
-    encoding = encoding_of(han_evidence(raw_head) or raw_head)
+    encoding = encoding_of_file(raw_head)
     head = io.TextIOWrapper(io.BytesIO(raw_head), encoding, "replace").read()
     is_wiki = WIKI_START.match(head)
     text = io.TextIOWrapper(file, encoding, "surrogateescape" if kind == "json" and not is_wiki else "replace")

@@ -18,6 +18,10 @@ def field_name(name: str) -> str:
     return name.strip("\ufeff \t\u3000\xa0").lower()
 
 
+def has_text_field(names: Iterable[str]) -> bool:
+    return any(field_name(name) in TEXT_FIELDS for name in names)
+
+
 def records(rows: Iterable[Any], limit: int) -> Iterator[Record]:
     """A reader passes a `Record` in place of a row that it could not read."""
     seen: dict[str, None] = {}
@@ -32,7 +36,7 @@ def records(rows: Iterable[Any], limit: int) -> Iterator[Record]:
             named = row if "text" in row else {field_name(name): value for name, value in row.items()}
             if not has_text:
                 seen |= dict.fromkeys(row)
-                has_text = any(name in named for name in TEXT_FIELDS)
+                has_text = has_text_field(row)
                 if not has_text and count == _ROWS_TO_FIND_TEXT:
                     break
             yield _record(named, limit)
