@@ -1,6 +1,6 @@
 """Times WARC files through dedup, for Wenmai and for datatrove, in one run.
 
-    python benchmarks/corpus.py WARC_FOLDER --peer "peer/bin/python datatrove_baseline.py"
+    python -m benchmarks.corpus WARC_FOLDER --peer "peer/bin/python datatrove_baseline.py"
 
 The peer's command is given a folder of WARC files and an output folder. CPU time is the whole machine's, so that
 Spark's start, the JVM and the workers all count: run it on an idle machine.
@@ -9,15 +9,11 @@ Spark's start, the JVM and the workers all count: run it on an idle machine.
 import argparse
 import shlex
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import psutil
-
+from benchmarks.timing import WENMAI, measure
 from pipeline.demo.sample import warc_record
 from pipeline.readers.charset import encoding_of, han_evidence
 from pipeline.readers.kinds import read
@@ -41,10 +37,7 @@ def enlarge(source: Path, target: Path, copies: int) -> None:
 
 def report(name: str, folder: Path, command: Sequence[str | Path]) -> None:
     sizes = [len(record.body or b"") for path in folder.glob("*.warc.gz") for record in read(str(path), LIMIT)]
-    before, started = psutil.cpu_times(), time.monotonic()
-    subprocess.run(command, check=True, capture_output=True)
-    seconds, after = time.monotonic() - started, psutil.cpu_times()
-    cpu = after.user + after.system - before.user - before.system
+    seconds, cpu, *_ = measure(command)
     print(f"| {name} | {len(sizes):,} | {sum(sizes) / 1e6:,.0f} | {seconds:.1f} | {cpu:.1f} | {len(sizes) / cpu:.1f} |")
 
 
@@ -54,7 +47,6 @@ def main() -> None:
     parser.add_argument("--peer")
     parser.add_argument("--copies", type=int, default=6)
     arguments = parser.parse_args()
-    wenmai = Path(sys.executable).with_name("wenmai")
     print("| | pages | MB of HTML | seconds | CPU seconds | pages a CPU second |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -66,7 +58,7 @@ def main() -> None:
                 shutil.copy(path, half)
             report("datatrove", half, [*shlex.split(arguments.peer), half, scratch / "peer"])
         for number, folder in enumerate((arguments.folder, scratch / "large")):
-            report("Wenmai", folder, [wenmai, "corpus", folder, "--out", scratch / str(number), "--until", "dedup"])
+            report("Wenmai", folder, [WENMAI, "corpus", folder, "--out", scratch / str(number), "--until", "dedup"])
 
 
 if __name__ == "__main__":

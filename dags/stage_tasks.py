@@ -38,7 +38,9 @@ def lines(title: str, description: str) -> Param:
 def form(**fields: Param) -> dict[str, Any]:
     """The fields of every DAG, around `fields`."""
     return {
-        "out": Param(type="string", minLength=1, title="Workspace", description="A folder on the worker."),
+        "out": Param(
+            type="string", minLength=1, title="Workspace", description="A folder on the worker, or s3://BUCKET/PREFIX."
+        ),
         **fields,
         "settings": lines("Settings", "section.key=value, one a line."),
         "config": text("Settings file", "A TOML file on the worker. The lines above win over it."),

@@ -11,3 +11,8 @@ class UsageError(WenmaiError):
     """A mistake in the call."""
 
     exit_status = 2
+
+
+class Busy(WenmaiError):
+    def __init__(self, folder: object) -> None:
+        super().__init__(f"Another job is writing to {folder}. Try again when it has ended.")

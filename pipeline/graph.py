@@ -36,10 +36,16 @@ GRAPH = (
           "Decode each record, take its main text and mask personal data.", "spark_jobs.session:check_java"),
     Stage("filter", ("extract",), "filter", "spark_jobs.filter:run",
           "Measure language, length, repetition and spam terms.", "pipeline.filter.measure:check"),
-    Stage("dedup", ("filter",), "dedup", "spark_jobs.dedup:run",
+    Stage("trim", ("filter",), "trim", "spark_jobs.trim:run",
+          "Cut lines that recur across many different documents."),
+    Stage("dedup", ("trim",), "dedup", "spark_jobs.dedup:run",
           "Find exact and near duplicates, within each batch and against earlier ones."),
+    Stage("decontaminate", ("dedup",), "decontaminate", "spark_jobs.decontaminate:run",
+          "Find documents that hold evaluation examples.", "pipeline.decontaminate.examples:check"),
+    Stage("takedown", ("decontaminate",), None, "spark_jobs.takedown:run",
+          "Find what `wenmai remove` has named, and its copies. Erase those that are to be purged."),
     # Fitting waits for dedup, so that an input with nothing in it fails before the slow stages.
-    Stage("reference", ("dedup",), "reference", "spark_jobs.reference:run",
+    Stage("reference", ("takedown",), "reference", "spark_jobs.reference:run",
           "Sample the reference text.", "pipeline.fetch.checks:check_reference", "model"),
     Stage("kenlm", ("reference",), "kenlm", "pipeline.perplexity.ngram:run",
           "Fit the n-gram model.", "pipeline.perplexity.ngram:check", "model"),
@@ -47,9 +53,9 @@ GRAPH = (
           "Train the small GPT.", makes="model"),
     Stage("calibration", ("reference", "kenlm", "gpt"), "perplexity", "spark_jobs.calibration:run",
           "Score held-out reference text, to learn which perplexities are normal.", makes="model"),
-    Stage("perplexity", ("dedup", "calibration"), "perplexity", "spark_jobs.perplexity:run",
+    Stage("perplexity", ("takedown", "calibration"), "perplexity", "spark_jobs.perplexity:run",
           "Score documents with KenLM and the GPT."),
-    Stage("classifier", ("dedup", "reference"), "classifier", "spark_jobs.classifier:run",
+    Stage("classifier", ("takedown", "reference"), "classifier", "spark_jobs.classifier:run",
           "Self-train the quality classifier.", makes="model"),
     Stage("quality", ("perplexity", "classifier"), "quality", "spark_jobs.quality:run",
           "Score documents with the classifier."),
@@ -71,6 +77,7 @@ GRAPH = (
 # fmt: on
 
 STAGES = {stage.name: stage for stage in GRAPH}
+SURVEY = "spark_jobs.takedown:survey"  # no stage, but what `remove --purge` shows before it asks
 
 
 def stages_until(last: str) -> list[Stage]:
@@ -89,7 +96,9 @@ TRAINING_STAGES = [stage for stage in stages_until("export") if stage.makes == "
 
 
 def stages_of(job: Job) -> list[Stage]:
-    return (stages_until(job.until) if job.until else []) + (TRAINING_STAGES if job.recipe else [])
+    """To a user, dedup includes the stages after it that need no reference text."""
+    last = "takedown" if job.until == "dedup" else job.until
+    return (stages_until(last) if last else []) + (TRAINING_STAGES if job.recipe else [])
 
 
 def check(job: Job) -> None:

@@ -28,8 +28,8 @@ def log_to_console() -> None:
 
 
 @contextmanager
-def bar(label: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], None]]:
-    """Yield `update(done, note)`. A terminal shows a bar, and a log file gets a line now and then."""
+def bar(label: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+    """Yield `update(done, note, [new total])`. A terminal shows a bar, and a log file gets a line now and then."""
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=12),
@@ -41,9 +41,9 @@ def bar(label: str, total: int, done: int = 0) -> Iterator[Callable[[int, str], 
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task(label, total=total, completed=done, note="")
 
-        def update(done: int, note: str) -> None:
+        def update(done: int, note: str, total: int = total) -> None:
             nonlocal last_line
-            progress.update(task, completed=done, note=note)
+            progress.update(task, total=total, completed=done, note=note)
             if not console.is_terminal and time.monotonic() - last_line > SECONDS_BETWEEN_LINES:
                 last_line = time.monotonic()
                 log.info("%s: %d/%d %s", label, done, total, note)

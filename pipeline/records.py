@@ -10,20 +10,21 @@ import pyarrow as pa
 from pipeline.verdicts import KEPT, REASONS, Verdicts
 
 COLUMNS = ["id", "url", "title", "text"]
+_COUNTS = ("characters", "lines_cut", "characters_left", "cluster_size")
 
 
 def records(documents: pa.Table, rows: np.ndarray, verdicts: Verdicts) -> Iterator[dict[str, Any]]:
     """`rows` are the documents' places in `verdicts`."""
     reasons = verdicts.reason[rows].tolist()
-    survivors = [None] * len(rows) if verdicts.duplicate_of is None else verdicts.duplicate_of.take(rows).to_pylist()
+    survivors = verdicts.note("duplicate_of", rows)
     scores = {name: values[rows].round(4).tolist() for name, values in verdicts.scores.items()}
     for i, document in enumerate(documents.select(COLUMNS).to_pylist()):
         measured = {name: values[i] for name, values in scores.items() if not math.isnan(values[i])}
-        if "characters" in measured:
-            measured["characters"] = int(measured["characters"])
+        measured |= {name: int(measured[name]) for name in _COUNTS if name in measured}
+        reason = None if reasons[i] == KEPT else REASONS[reasons[i]]
         yield document | {
-            "kept": reasons[i] == KEPT,
-            "reason": None if reasons[i] == KEPT else REASONS[reasons[i]],
-            "duplicate_of": survivors[i],
+            "kept": reason is None,
+            "reason": reason,
+            "duplicate_of": survivors[i] if reason == "duplicate" else None,
             "scores": measured,
         }

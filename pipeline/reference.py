@@ -13,7 +13,8 @@ from pipeline.job import Job
 from pipeline.sampling import digest, draw
 from pipeline.settings.sections import Extract
 from pipeline.workspace import models
-from pipeline.workspace.layout import Source
+from pipeline.workspace.batches import Source
+from pipeline.workspace.tables import read_table
 
 SCHEMA = pa.schema({"digest": pa.uint64(), "source": pa.string(), "text": pa.string()})
 FEWEST_CHARACTERS = 50_000
@@ -54,4 +55,4 @@ def store(sample: pa.Table, folder: Path) -> dict[str, Any]:
 
 def load(job: Job, split: str) -> pa.Table:
     """`split` is `train` or `held_out`."""
-    return pq.ParquetFile(models.require(job, "reference").folder / f"{split}.parquet").read()
+    return read_table(models.require(job, "reference").folder / f"{split}.parquet")

@@ -10,7 +10,7 @@ from pipeline.workspace.parts import Part
 
 Measure = Callable[[pa.Table], Mapping[str, Any]]
 
-_READ = ["url", "title", "text", "main_text"]
+_READ = ["url", "title", "text", "main_text", "digest"]
 
 
 def score_part(part: Part, step: str, after: str, schema: pa.Schema, measure: Measure) -> int:
@@ -24,7 +24,8 @@ def score_part(part: Part, step: str, after: str, schema: pa.Schema, measure: Me
     if stored is None or wanted.any():
         if stored is None:
             stored = pa.table([pa.nulls(len(wanted), field.type) for field in schema], schema=schema)
-        fresh = [pa.table(measure(table), schema=schema) for _, table in part.documents(wanted, _READ)]
+        tables = part.documents(wanted, _READ, trimmed=step != "filter")
+        fresh = [pa.table(measure(table), schema=schema) for _, table in tables]
         rows = np.arange(len(wanted))
         rows[wanted] = len(wanted) + np.arange(wanted.sum())
         output.write(schema, [pa.concat_tables([stored, *fresh]).take(rows)])

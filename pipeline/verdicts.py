@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.perplexity.sampling import combined, keep_chance
 from pipeline.sampling import draw
@@ -37,26 +39,28 @@ class Rule:
     stage: str
     score: str
     drops: Literal["below", "above"]
-    key: str  # in the stage's section
+    setting: str
     reason: str
     fixed_limit: float | None = None  # for a setting that is no number
 
     def limit(self, settings: Settings) -> float:
-        return getattr(getattr(settings, self.stage), self.key) if self.fixed_limit is None else self.fixed_limit
+        return attrgetter(self.setting)(settings) if self.fixed_limit is None else self.fixed_limit
 
 
 # The first rule that a document breaks gives its reason.
 RULES = (
-    Rule("filter", "blocked", "above", "blocked_domains", "sensitive", fixed_limit=0),
-    Rule("filter", "han_share", "below", "min_han_share", "not_chinese"),
-    Rule("filter", "sensitive", "above", "max_sensitive", "sensitive"),
-    Rule("filter", "garbled", "above", "max_garbled", "garbled"),
-    Rule("filter", "chinese", "below", "min_chinese", "not_chinese"),
-    Rule("filter", "repetition", "above", "max_repetition", "repetitive"),
-    Rule("filter", "main_text", "below", "min_main_text", "no_main_text"),
-    Rule("filter", "characters", "below", "min_characters", "too_short"),
-    Rule("filter", "prose", "below", "min_prose", "no_main_text"),
-    Rule("quality", "quality", "below", "threshold", "low_quality"),
+    Rule("filter", "blocked", "above", "filter.blocked_domains", "sensitive", fixed_limit=0),
+    Rule("filter", "han_share", "below", "filter.min_han_share", "not_chinese"),
+    Rule("filter", "sensitive", "above", "filter.max_sensitive", "sensitive"),
+    Rule("filter", "garbled", "above", "filter.max_garbled", "garbled"),
+    Rule("filter", "chinese", "below", "filter.min_chinese", "not_chinese"),
+    Rule("filter", "repetition", "above", "filter.max_repetition", "repetitive"),
+    Rule("filter", "main_text", "below", "filter.min_main_text", "no_main_text"),
+    Rule("filter", "characters", "below", "filter.min_characters", "too_short"),
+    Rule("filter", "prose", "below", "filter.min_prose", "no_main_text"),
+    Rule("trim", "characters_left", "below", "filter.min_characters", "too_short"),
+    Rule("decontaminate", "overlap", "above", "decontaminate.max_overlap", "contaminated"),
+    Rule("quality", "quality", "below", "quality.threshold", "low_quality"),
 )
 
 
@@ -65,13 +69,21 @@ class Verdicts:
     """Arrays with a row for each document of a part."""
 
     reason: np.ndarray  # an index into REASONS, or KEPT
-    duplicate_of: pa.ChunkedArray | None
+    notes: dict[str, pa.ChunkedArray]  # the stages' columns of text: duplicate_of, example, takedown
     scores: dict[str, np.ndarray]  # NaN where an earlier stage dropped the document
     kept_after: dict[str, int]  # by stage
 
     @property
     def kept(self) -> np.ndarray:
         return self.reason == KEPT
+
+    @property
+    def trimmed(self) -> np.ndarray:
+        """The documents that lost lines. One that the filter dropped is shown as the filter saw it."""
+        return self.scores["lines_cut"] > 0 if "lines_cut" in self.scores else np.zeros(len(self.reason), bool)
+
+    def note(self, name: str, rows: np.ndarray) -> list[str | None]:
+        return self.notes[name].take(rows).to_pylist() if name in self.notes else [None] * len(rows)
 
     def dropped_as(self, *reasons: str) -> np.ndarray:
         return np.isin(self.reason, [REASONS.index(reason) for reason in reasons])
@@ -84,7 +96,8 @@ class Verdicts:
 def decide(tables: Mapping[str, pa.Table], settings: Settings, normal: list[float] | None = None) -> Verdicts:
     """`tables` has what each stage stored, in the stages' order, for as many stages as have run."""
     codes = {name: code for code, name in enumerate(REASONS)}
-    reason = np.array([codes.get(name, KEPT) for name in tables["extract"]["reason"].to_pylist()], np.int8)
+    reason = pc.index_in(tables["extract"]["reason"], pa.array(REASONS)).fill_null(KEPT).to_numpy().astype(np.int8)
+    notes = {}
     scores: dict[str, np.ndarray] = {}
     kept_after = {}
 
@@ -94,8 +107,10 @@ def decide(tables: Mapping[str, pa.Table], settings: Settings, normal: list[floa
     for stage, table in tables.items():
         # Rows scored under an earlier, looser threshold keep their scores on disk. Hiding those here makes the
         # result the same whatever was run before.
-        for name in table.column_names:
-            if stage != "extract" and name != "duplicate_of":
+        for name in table.column_names if stage != "extract" else ():
+            if pa.types.is_string(table[name].type):
+                notes[name] = table[name]
+            elif name != "named":
                 scores[name] = np.where(reason == KEPT, table[name].cast(pa.float64()).to_numpy(), np.nan)
         for rule in RULES:
             if rule.stage == stage:
@@ -103,10 +118,13 @@ def decide(tables: Mapping[str, pa.Table], settings: Settings, normal: list[floa
                 drop(breaks(scores[rule.score], rule.limit(settings)), rule.reason)
         if stage == "dedup":
             drop(~np.isnan(scores["similarity"]), "duplicate")
+        if stage == "takedown":
+            drop(table["takedown"].is_valid().to_numpy(), "removed")
+            reason[table["named"].to_numpy()] = codes["removed"]  # whatever else it was dropped for
         if stage == "perplexity" and normal is not None:
             scores["perplexity"] = combined(scores["kenlm_perplexity"], scores["gpt_perplexity"])
             scores["keep_chance"] = keep_chance(scores["perplexity"], normal, settings.perplexity)
             drawn = draw(tables["extract"]["digest"].to_numpy(), "perplexity", settings.perplexity.seed)
             drop(drawn >= scores["keep_chance"], "perplexity")
         kept_after[stage] = int((reason == KEPT).sum())
-    return Verdicts(reason, tables["dedup"]["duplicate_of"] if "dedup" in tables else None, scores, kept_after)
+    return Verdicts(reason, notes, scores, kept_after)

@@ -31,4 +31,7 @@ def run(job: Job) -> str | None:
         )
         return fit_classifier(sample([reference.load(job, "train")], size), crawl, junk, settings, folder)
 
-    return models.fit(job, "classifier", parts[-1].outputs["dedup"].fingerprint, build)
+    sampled = ("dedup", "decontaminate", "takedown")
+    return models.fit(
+        job, "classifier", [parts[-1].outputs[step].fingerprint for step in sampled if step in parts[-1].outputs], build
+    )

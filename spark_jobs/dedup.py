@@ -1,73 +1,75 @@
 """Signs documents, then matches each batch against itself and the survivors of earlier ones.
 
-The steps are in `pipeline.dedup.matching`. Shuffles carry numpy blocks of keys, addresses and signatures.
+The steps are in `pipeline.dedup`. Their number has a bound, whatever the input, and the driver sees only counts.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.dedup import matching, minhash
+from pipeline.addresses import part_of, split
+from pipeline.dedup import candidates, links, minhash
+from pipeline.dedup.links import LINK
 from pipeline.job import Job
 from pipeline.tokens.enough import require_enough
-from pipeline.workspace.parts import Part, parts_of
-from spark_jobs.session import context
-from spark_jobs.tasks import running, score, spread
+from pipeline.workspace.parts import Part, parts_of, pending, total
+from spark_jobs.exchange import Exchange, batches_to_do, by_key, to_part_of
+from spark_jobs.tasks import act, score
 
 if TYPE_CHECKING:
-    from pyspark import RDD
+    from pyspark import RDD, SparkContext
 
-_BAND_ROWS_IN_TASK = 8_000_000  # 200 MB
-
-Route = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # from rows to rows and their destinations
+_ROUNDS, _MOST_PASSES = 2, 3
 
 
 def run(job: Job) -> str | None:
-    signed = score(job, "signatures", "filter", minhash.SCHEMA, minhash.measure)
+    # Dropped documents are signed too, so that a takedown finds its copies among them.
+    signed = score(job, "signatures", "extract", minhash.SCHEMA, lambda: minhash.measure)
     parts = parts_of(job)
-    pending = sorted({part.batch for part in parts if not part.done("dedup")})
-    found = sum(_match(job, [part for part in parts if part.batch <= batch], batch) for batch in pending)
+    found = [
+        act(job, f"dedup of batch {batch}", partial(_match, batch, so_far, waiting))
+        for batch, so_far, waiting in batches_to_do(parts, pending(parts, "dedup"))
+    ]
     require_enough(job, "dedup")
-    return f"found {found:,} duplicates" if pending else signed
+    return f"found {sum(found):,} duplicates" if found else signed
 
 
-def _match(job: Job, parts: list[Part], batch: int) -> int:
-    spark = context(job)
-    shared = spark.broadcast(parts)
-    records = sum(part.outputs["extract"].required_manifest()["records"] for part in parts)
-    width = max(min(spark.defaultParallelism, len(parts)), records * minhash.BANDS // _BAND_ROWS_IN_TASK)
+def _match(batch: int, parts: list[Part], waiting: list[Part], spark: "SparkContext") -> int:
+    exchange = Exchange.of(spark, parts, total(parts, "texts") * minhash.KEYS)
+    bands = exchange.read(spark, lambda part, at: candidates.bands(part, at, part.batch == batch))
+    outcome = exchange.shuffle(_settled(exchange, bands), to_part_of("doc"), LINK)
 
-    def shuffle(blocks: "RDD[np.ndarray]", route: Route) -> "RDD[tuple[int, np.ndarray]]":
-        """All the rows for each destination, as one block."""
-        routed = blocks.flatMap(lambda rows: matching.split(*route(rows)))
-        return routed.groupByKey(width, partitionFunc=int).mapValues(lambda found: np.concatenate(list(found)))
+    def bands_of_orphans(rows: np.ndarray) -> Iterator[np.ndarray]:
+        docs, have_copies = links.orphans(rows)
+        for at, own in split(np.arange(len(docs)), part_of(docs)):
+            yield from candidates.bands_again(exchange.parts.value[at], at, docs[own], have_copies[own])
 
-    def by_part(column: str) -> Route:
-        return lambda rows: (rows, matching.part_of(rows[column]))
+    # A leader that is dropped itself has hidden its followers from each other, so those are matched again.
+    for _ in range(_MOST_PASSES - 1):
+        if outcome.map(lambda rows: len(links.orphans(rows)[0])).sum() < 2:
+            break
+        decided = outcome.map(lambda rows: rows[rows["state"] != links.LAPSED])
+        further = _settled(exchange, outcome.flatMap(bands_of_orphans))
+        outcome = exchange.shuffle(decided.union(further), to_part_of("doc"), LINK)
+    return exchange.store(outcome, waiting, links.store)
 
-    def to_leaders(links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows, addresses = matching.to_leaders(links)
-        return rows, addresses % width
 
-    with running(job, f"dedup of batch {batch}", len(parts)):
-        bands = spread(job, range(len(parts))).map(lambda at: matching.bands(shared.value[at], at, batch))
-        pairs = shuffle(bands, lambda rows: (rows, rows["key"] % width)).values().map(matching.candidates)
-        signed = shuffle(pairs, by_part("doc")).map(lambda it: matching.with_signatures(shared.value[it[0]], it[1]))
-        links = shuffle(signed, by_part("leader")).map(lambda it: matching.verified(shared.value[it[0]], it[1]))
-        for _ in range(matching.MOST_ROUNDS):
-            offers = shuffle(links, to_leaders).values().map(matching.offer)
-            links = shuffle(offers, by_part("doc")).values().map(matching.accept)
-            if not links.map(lambda rows: int((~rows["settled"]).sum())).sum():
-                break
+def _settled(exchange: Exchange, bands: "RDD[np.ndarray]") -> "RDD[np.ndarray]":
+    """One pass: links that are all settled or lapsed, and the survivors' tallies."""
+    shuffle, to_docs, parts = exchange.shuffle, to_part_of("doc"), exchange.parts
+    pairs = shuffle(bands, by_key, candidates.BAND).map(candidates.candidates)
+    signed = shuffle(pairs, to_docs, candidates.PAIR).flatMap(
+        lambda rows: candidates.with_signatures(parts.value, rows)
+    )
+    at_leaders = exchange.send(signed, to_part_of("leader"), candidates.SIGNED)
+    found = at_leaders.mapPartitions(lambda blocks: candidates.verified(parts.value, blocks))
 
-        def store(index: int, blocks: Iterable[np.ndarray]) -> Iterator[int]:
-            """A task has the links of the parts whose position is its index, modulo the width."""
-            found = {int(matching.part_of(rows["doc"])[0]): rows for rows in blocks}
-            for at in range(index, len(shared.value), width):
-                if shared.value[at].batch == batch:
-                    yield matching.store(shared.value[at], found.get(at, np.zeros(0, matching.LINK)))
+    def open_ones_together(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return rows, np.where(rows["state"] == links.OPEN, 0, rows["doc"])
 
-        duplicates = links.mapPartitionsWithIndex(store).sum()
-    shared.unpersist()
-    return duplicates
+    for _ in range(_ROUNDS):
+        found = shuffle(shuffle(found, links.to_leaders, LINK).map(links.offer), to_docs, LINK).map(links.accept)
+    found = shuffle(shuffle(found, links.to_leaders, LINK).map(links.lapse), open_ones_together, LINK).map(links.finish)
+    return shuffle(found, to_docs, LINK).map(links.accept).map(links.with_tallies)

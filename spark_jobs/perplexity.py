@@ -1,4 +1,4 @@
-"""Scores the documents that dedup keeps."""
+"""Scores the documents that are left after dedup, decontamination and takedowns."""
 
 from pipeline.job import Job
 from pipeline.perplexity.measure import SCHEMA, Scorer
@@ -8,4 +8,4 @@ from spark_jobs.tasks import score
 
 def run(job: Job) -> str | None:
     models.require(job, "calibration")
-    return score(job, "perplexity", "dedup", SCHEMA, Scorer.of(job))
+    return score(job, "perplexity", "takedown", SCHEMA, lambda: Scorer.of(job))

@@ -1,7 +1,5 @@
 """Scores the documents that perplexity sampling keeps."""
 
-from functools import partial
-
 from pipeline.job import Job
 from pipeline.quality.classifier import SCHEMA, measure
 from pipeline.workspace import models
@@ -10,6 +8,5 @@ from spark_jobs.tasks import score
 
 def run(job: Job) -> str | None:
     models.require(job, "calibration")
-    return score(
-        job, "quality", "perplexity", SCHEMA, partial(measure, folder=models.require(job, "classifier").folder)
-    )
+    model = models.require(job, "classifier")
+    return score(job, "quality", "perplexity", SCHEMA, lambda: lambda documents: measure(documents, model.local()))

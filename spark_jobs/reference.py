@@ -5,7 +5,7 @@ from typing import Any
 
 from pipeline import reference
 from pipeline.fetch.listing import list_sources
-from pipeline.fetch.plan import group
+from pipeline.fetch.plan import into_parts
 from pipeline.job import Job
 from pipeline.sampling import sample
 from pipeline.workspace import models
@@ -23,7 +23,7 @@ def run(job: Job) -> str | None:
         table = merged(
             job,
             "reference",
-            group(sources, settings.fetch.part_mb),
+            into_parts(sources, settings),
             lambda part: sample(reference.passages(part, settings.extract), size, reference.SCHEMA),
             lambda first, second: sample([first, second], size),
         )

@@ -1,15 +1,19 @@
 """Writes each part's kept documents, and gathers them into a release."""
 
 from pipeline.job import Job
-from pipeline.release import corpus, manifest, report
-from pipeline.workspace.parts import parts_of
-from spark_jobs.tasks import each, merged
+from pipeline.release import corpus, linking, manifest, report
+from pipeline.workspace.parts import parts_of, pending
+from spark_jobs.tasks import each
 
 
 def run(job: Job) -> str | None:
+    manifest.require_models(job)
     parts = parts_of(job)
-    if manifest.current(job, parts):
-        return None
-    written = each(job, "release", parts, corpus.write_part)
-    examples = merged(job, "report", parts, report.examples_of, report.merge)
-    return manifest.assemble(job, [(part, *result) for part, result in zip(parts, written, strict=True)], examples)
+    mended = len(each(job, "release", pending(parts, "release"), corpus.write_part))
+    files, counts, examples = manifest.gather(parts)
+    for number in job.workspace.releases():
+        folder, stored = job.workspace.release(number), job.workspace.manifest(number)
+        mended += linking.mend([(folder, stored["files"])], files) + report.mend(folder, stored)
+    if not manifest.current(job, parts):
+        return manifest.assemble(job, parts, files, counts, examples)
+    return "restored what was lost" if mended else None

@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 
 OLDEST_JAVA = 17
 _MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(\s*,\s*\d+)?\])?|local-cluster\[.+\]|yarn|\w+://.+")
+_ON_THIS_MACHINE = re.compile(r"local|spark://(127\.0\.0\.1|localhost):")
+# Tasks open object stores themselves. These reach them with each task, and are in no Spark property or log.
+_PASSED_ON = re.compile(
+    r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|(DEFAULT_)?REGION|ENDPOINT_URL\w*|EC2_\w+)|FSSPEC_S3\w*"
+)
 _INSTALL = "Install it with `sudo apt install default-jre-headless` or `brew install openjdk@17`, or set JAVA_HOME."
 
 
@@ -39,15 +44,23 @@ def check_java(job: Job) -> None:
 
 
 def context(job: Job) -> "SparkContext":
+    from pyspark import SparkContext
+
+    spark = SparkContext._active_spark_context or _start(job)
+    spark.environment.update({name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)})
+    return spark
+
+
+def _start(job: Job) -> "SparkContext":
     from pyspark import SparkConf, SparkContext
 
-    if SparkContext._active_spark_context is not None:
-        return SparkContext._active_spark_context
     check_java(job)
     settings = job.settings.spark
     options = [f'"-Dlog4j2.configurationFile={Path(str(resources.files(__package__)), "log4j2.properties").as_uri()}"']
-    if settings.master.startswith("local"):
+    if _ON_THIS_MACHINE.match(settings.master):
         os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if settings.master.startswith("local"):
         os.environ["PYSPARK_PYTHON"] = sys.executable
         # The work is in Python, and the JVM only moves blocks. Its optimising compiler would cost more than it saves.
         options += ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
@@ -61,7 +74,8 @@ def context(job: Job) -> "SparkContext":
     log.info("Starting Spark on %s", settings.master)
     logging.getLogger("py4j").setLevel(logging.WARNING)  # it reports each connection that it closes
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # Wenmai uses no pandas
+    conf = SparkConf().setAll([(key, str(value)) for key, value in (properties | settings.conf).items()])
     try:
-        return SparkContext(conf=SparkConf().setAll([(k, str(v)) for k, v in (properties | settings.conf).items()]))
+        return SparkContext(conf=conf)
     except Exception as error:
         raise WenmaiError(f"Spark did not start: {' '.join(str(error).splitlines()[:2])}") from error

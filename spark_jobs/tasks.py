@@ -2,8 +2,8 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -13,71 +13,89 @@ from pipeline.errors import UsageError, WenmaiError
 from pipeline.job import Job
 from pipeline.progress import bar
 from pipeline.scoring import Measure, score_part
-from pipeline.workspace.parts import parts_of
+from pipeline.workspace.parts import parts_of, pending
 from spark_jobs.session import context
 
 if TYPE_CHECKING:
-    from pyspark import RDD, SparkContext
+    from pyspark import SparkContext
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 # An exception crosses the JVM as the text of its traceback.
-_EXPECTED = re.compile(r"^(?:pipeline\.errors\.)?(WenmaiError|UsageError|OSError|PermissionError): (.+)$", re.MULTILINE)
+_EXPECTED = re.compile(
+    r"^(?:pipeline\.errors\.)?(WenmaiError|UsageError|OSError|PermissionError|botocore\.exceptions\.\w+): (.+)$",
+    re.MULTILINE,
+)
+_NOT_INSTALLED = re.compile(r"No module named '(?:pipeline|spark_jobs)")
 
-
-def spread(job: Job, items: Sequence[Item]) -> "RDD[Item]":
-    """A task for each item."""
-    return context(job).parallelize(items, max(len(items), 1))
+# Ctrl-C reaches only the main thread. Py4J does not survive it in mid-call, so Spark is called from this one.
+_caller = ThreadPoolExecutor(1)
 
 
 def each(job: Job, label: str, items: Sequence[Item], work: Callable[[Item], Value]) -> list[Value]:
-    with running(job, label, len(items)):
-        return spread(job, items).map(work).collect()
+    """A task for each item. With no items Spark does not start."""
+    return act(job, label, lambda spark: spark.parallelize(items, len(items)).map(work).collect()) if items else []
 
 
 def merged(
     job: Job, label: str, items: Sequence[Item], work: Callable[[Item], Value], merge: Callable[[Value, Value], Value]
 ) -> Value:
     """Merges in a tree on the executors, so that the driver never holds a value for every item."""
-    with running(job, label, len(items)):
-        return spread(job, items).map(work).treeReduce(merge, depth=4 if len(items) > 16 else 1)
+    depth = 4 if len(items) > 16 else 1
+    return act(job, label, lambda spark: spark.parallelize(items, len(items)).map(work).treeReduce(merge, depth))
 
 
-def score(job: Job, step: str, after: str, schema: pa.Schema, measure: Measure) -> str | None:
-    """Bring one step's measurements up to date in every part."""
-    pending = [part for part in parts_of(job) if not part.done(step)]
-    if not pending:
+def score(job: Job, step: str, after: str, schema: pa.Schema, measure: Callable[[], Measure]) -> str | None:
+    """Bring one step's measurements up to date in every part. `measure` is called on the driver, if there is work."""
+    parts = pending(parts_of(job), step)
+    if not parts:
         return None
-    scored = each(job, step, pending, partial(score_part, step=step, after=after, schema=schema, measure=measure))
+    scored = each(job, step, parts, partial(score_part, step=step, after=after, schema=schema, measure=measure()))
     return f"scored {sum(scored):,} documents"
 
 
-@contextmanager
-def running(job: Job, label: str, tasks: int) -> Iterator[None]:
-    """Wraps Spark actions that have about `tasks` tasks in their first stage."""
+def act(job: Job, label: str, action: Callable[["SparkContext"], Value]) -> Value:
+    """Every use of Spark goes through here."""
     from py4j.protocol import Py4JJavaError
 
-    spark = context(job)
+    spark = _caller.submit(context, job).result()
     finished = threading.Event()
-    with bar(label, tasks) as update:
+    with bar(label, 0) as update:
         watcher = threading.Thread(target=_watch, args=(spark, update, finished), daemon=True)
         watcher.start()
+        result = _caller.submit(action, spark)
         try:
-            yield
+            return result.result()
         except Py4JJavaError as error:
-            if expected := _EXPECTED.search(str(error)):
-                raise (UsageError if expected[1] == "UsageError" else WenmaiError)(expected[2]) from None
-            cause = str(error.java_exception.getMessage()).partition("\n\tat ")[0]
-            raise WenmaiError(f"A task of {label} kept failing. Finished parts are kept.\n{cause}") from None
+            raise _explained(label, str(error), str(error.java_exception.getMessage())) from None
         finally:
+            while not result.done():
+                spark.cancelAllJobs()
+                wait([result], 0.2)
             finished.set()
             watcher.join()
 
 
-def _watch(spark: "SparkContext", update: Callable[[int, str], None], finished: threading.Event) -> None:
+def _explained(label: str, trace: str, message: str) -> WenmaiError:
+    if expected := _EXPECTED.search(trace):
+        return (UsageError if expected[1] == "UsageError" else WenmaiError)(expected[2])
+    if _NOT_INSTALLED.search(trace):
+        return WenmaiError("The executors' Python has no Wenmai. Install it there, and name it in PYSPARK_PYTHON.")
+    cause = message.partition("\n\tat ")[0]
+    return WenmaiError(f"A task of {label} kept failing. Finished parts are kept.\n{cause}")
+
+
+def _watch(spark: "SparkContext", update: Callable[..., None], finished: threading.Event) -> None:
     tracker = spark.statusTracker()
+    steps: dict[int, int] = {}  # Spark's stages, in the order they began
     while not finished.wait(0.5):
         for stage in tracker.getActiveStageIds()[:1]:
             if info := tracker.getStageInfo(stage):
-                update(info.numCompletedTasks, f"{info.numFailedTasks} failed tries" if info.numFailedTasks else "")
+                step = steps.setdefault(stage, len(steps) + 1)
+                notes = {
+                    f"step {step}": step > 1,
+                    f"{info.numFailedTasks} failed tries": info.numFailedTasks,
+                    "waiting for an executor": not info.numActiveTasks and not info.numCompletedTasks,
+                }
+                update(info.numCompletedTasks, ", ".join(note for note, holds in notes.items() if holds), info.numTasks)

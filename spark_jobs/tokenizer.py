@@ -14,7 +14,6 @@ from pipeline.text.chars import Chars
 from pipeline.tokens.vocabulary import write_tokenizer
 from pipeline.workspace import models
 from pipeline.workspace.parts import Part, parts_of
-from pipeline.workspace.storage import MANIFEST, read_json
 from spark_jobs.tasks import merged
 
 _SAMPLE = 10_000_000
@@ -25,7 +24,7 @@ def run(job: Job) -> str | None:
     if models.pinned(job, "tokenizer"):
         return None
     parts = parts_of(job)
-    release = read_json(job.workspace.release(require_current(job, parts)) / MANIFEST)
+    release = job.workspace.manifest(require_current(job, parts))
 
     def build(folder: Path) -> dict[str, Any]:
         kept = merged(job, "tokenizer", parts, _sample, lambda first, second: sample([first, second], _SAMPLE))

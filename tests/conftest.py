@@ -46,3 +46,33 @@ def workspace(demo, tmp_path):
     import shutil
 
     return shutil.copytree(demo, tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """A local S3 server with the bucket `bucket`, named by the usual variables. Yields its file system."""
+    import subprocess
+
+    import s3fs
+
+    from tests.command import EXECUTABLE, free_port, listens, wait_until
+
+    port = free_port()
+    variables = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "a secret of the tests",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    command = [EXECUTABLE.with_name("moto_server"), "-H", "127.0.0.1", "-p", str(port)]
+    with pytest.MonkeyPatch.context() as patch, subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        try:
+            wait_until(lambda: listens(port))
+            system = s3fs.S3FileSystem(use_listings_cache=False)
+            system.call_s3("create_bucket", Bucket="bucket")
+            yield system
+        finally:
+            server.kill()

@@ -1,7 +1,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import time
 import urllib.request
@@ -12,7 +11,7 @@ import psutil
 import pytest
 
 from pipeline.graph import CORPUS_STAGES, TRAINING_STAGES
-from tests.command import SMALL_SETTINGS, manifest, wenmai
+from tests.command import SMALL_SETTINGS, free_port, manifest, wenmai
 
 
 @pytest.mark.parametrize(("name", "stages"), [("wenmai_corpus", CORPUS_STAGES), ("wenmai_pretrain", TRAINING_STAGES)])
@@ -54,9 +53,7 @@ class Airflow:
 
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    environment = os.environ | {"AIRFLOW_HOME": str(tmp_path_factory.mktemp("airflow")), "PORT": str(port)}
+    environment = os.environ | {"AIRFLOW_HOME": str(tmp_path_factory.mktemp("airflow")), "PORT": str(free_port())}
     script = Path(__file__).parents[1] / "infra/airflow.sh"
     with subprocess.Popen(["bash", script], env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -109,4 +109,4 @@ def test_explain_gives_scores_thresholds_and_the_survivor(demo, records):
 
 def test_status_shows_batches_stages_releases_and_runs(demo):
     out = wenmai("status", demo).out
-    assert all(words in out for words in ("crawl", "2 of 2 parts done", "t5-demo", "30 of 30", "gpt.tokens"))
+    assert all(words in out for words in ("crawl", "8 of 8 parts done", "t5-demo", "30 of 30", "gpt.tokens"))

@@ -25,7 +25,7 @@ def test_the_report_shows_every_reason_with_examples(demo):
 
 def test_crawled_text_stays_text(demo, tmp_path):
     hostile = '"><script>alert(1)</script><img src=x>{{ 7 * 7 }}'
-    report.write(tmp_path / "report.html", manifest(demo, 1), {"kept": [(0.0, hostile, hostile, hostile)]})
+    report.write(tmp_path, manifest(demo, 1), {"kept": [dict.fromkeys(("url", "title", "text"), hostile)]})
     page = Page(tmp_path / "report.html")
     assert page.text.count(hostile) == 3
     assert not page.tags & {"script", "img", "a", "link"}

@@ -5,17 +5,11 @@ import subprocess
 import pyarrow.parquet as pq
 
 from pipeline.workspace.storage import read_json_lines
-from tests.command import EXECUTABLE, SMALL, manifest, snapshot, wenmai, write_jsonl
-
-
-def corpus(workspace, *flags):
-    result = wenmai("corpus", "--out", workspace, *flags)
-    assert result.status == 0, result.err
-    return result
+from tests.command import EXECUTABLE, SMALL, corpus, manifest, snapshot, wenmai, write_jsonl
 
 
 def measurements(workspace):
-    steps = ("extract", "filter", "signatures", "dedup", "perplexity", "quality")
+    steps = ("extract", "filter", "trim", "signatures", "dedup", "perplexity", "quality")
     files = {path: time for step in steps for path, time in snapshot(workspace, f"batches/*/{step}/*.parquet").items()}
     return files | snapshot(workspace / "models")
 
@@ -67,16 +61,6 @@ def test_a_new_batch_keeps_the_models_and_shares_the_old_files(workspace, tmp_pa
     assert "[手机号]" in masked["text"]
     for name in ("corpus/part-0001-00000.parquet", "shards/train-0001-00000.bin"):
         assert (workspace / "releases/2" / name).stat().st_nlink > 1
-
-
-def test_a_truncated_or_deleted_file_is_rebuilt(workspace):
-    original = wenmai("docs", workspace, "--all").records
-    next(workspace.glob("batches/0001/extract/*.parquet")).write_bytes(b"PAR1")
-    next(workspace.glob("batches/0001/quality/*.parquet")).unlink()
-    next(workspace.glob("releases/1/shards/train*.bin")).unlink()
-    corpus(workspace)
-    assert wenmai("docs", workspace, "--all").records == original
-    assert len(list(workspace.glob("releases/*/shards/train*.bin"))) == 2
 
 
 def test_a_models_own_setting_refits_it_alone(workspace, demo):

@@ -11,7 +11,7 @@ import torch
 from megatron.core.datasets.indexed_dataset import IndexedDataset
 
 from pipeline.errors import WenmaiError
-from pipeline.workspace.storage import MANIFEST, is_whole, read_json
+from pipeline.workspace.storage import MANIFEST, damaged, read_manifest
 from training.objectives.causal import Causal
 from training.objectives.example import Objective
 from training.objectives.span_corruption import SpanCorruption
@@ -79,8 +79,8 @@ class Examples:
 
 class Data:
     def __init__(self, shards: Path, recipe: Recipe) -> None:
-        manifest = read_json(shards / MANIFEST)
-        if manifest is None or not is_whole(shards, manifest.get("files", {})):
+        manifest = read_manifest(shards / MANIFEST)
+        if manifest is None or damaged(shards, manifest.get("files", {})):
             raise WenmaiError(f"The shards in {shards.resolve()} are missing or cut short.")
         self.vocabulary_size: int = manifest["vocabulary_size"]
         length = recipe.data.length

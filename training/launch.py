@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -35,7 +36,7 @@ def environment(processes: int) -> dict[str, str]:
     return variables | {"TORCHDYNAMO_DISABLE": "1"} | os.environ
 
 
-def train(run: Run, layout: Layout, last_stage: int) -> None:
+def train(run: Run, layout: Layout, last_stage: int, on_checkpoint: Callable[[], None] = lambda: None) -> None:
     """Bring the run to the end of `last_stage`."""
     with tempfile.TemporaryDirectory(prefix="wenmai-") as scratch:
         order = Order(run=run.folder, layout=layout, last_stage=last_stage, scratch=Path(scratch))
@@ -45,9 +46,13 @@ def train(run: Run, layout: Layout, last_stage: int) -> None:
             subprocess.Popen([*command, str(rank)], env=environment(layout.processes), stdin=subprocess.PIPE, stdout=2)
             for rank in range(layout.processes)
         ]
+        saved = run.step()
         try:
             while None in (statuses := [worker.poll() for worker in workers]) and not any(statuses):
                 time.sleep(0.1)
+                if (step := run.step()) > saved:
+                    saved = step
+                    on_checkpoint()
         finally:
             for worker in workers:
                 worker.kill()

@@ -1,17 +1,20 @@
 """The graph's training stages. They pin a run, or resume it, and leave the work to child processes."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 from pipeline.errors import UsageError
 from pipeline.job import Job
 from pipeline.progress import log
 from pipeline.tokens.enough import FEWEST_TOKENS, too_small
+from pipeline.workspace.mirror import mirror
 from pipeline.workspace.storage import MANIFEST, read_json
 from training.launch import train
 from training.layout import choose_layout, count_gpus
 from training.recipe import Depth, Recipe, load_recipe
 from training.run import Plan, Run
+from training.staging import fetch_run, fetch_shards, store_run, store_while_training
 
 _NAME = re.compile(r"\w[\w.+-]{0,99}")
 
@@ -19,7 +22,7 @@ _NAME = re.compile(r"\w[\w.+-]{0,99}")
 def check(job: Job) -> None:
     if not _NAME.fullmatch(job.run_name):
         raise UsageError(f"{job.run_name!r} cannot name a run. Use letters, digits, '.', '_' and '-' in --name.")
-    run = Run(job.workspace.run(job.run_name))
+    run = fetch_run(job.workspace.run(job.run_name))
     recipe = _check_resume(job, run) if run.exists() else _recipe(job)
     choose_layout(recipe, job.settings.train, gpus=0)
     if not job.until and not run.exists():  # no new release is on its way
@@ -39,7 +42,8 @@ def remaining_stages(job: Job) -> str | None:
 
 
 def export(job: Job) -> str | None:
-    run = Run(job.workspace.run(job.run_name))
+    folder = job.workspace.run(job.run_name)
+    run = fetch_run(folder)
     plan, newest = run.plan(), job.workspace.releases()[-1]
     if job.release is None and plan.release != newest:
         log.warning(
@@ -50,19 +54,28 @@ def export(job: Job) -> str | None:
         return None
     from training.export import export
 
+    fetch_shards(job.workspace, plan.release or 0)
     export(run)
+    store_run(folder)
     return f"wrote runs/{job.run_name}/hf"
 
 
 def _train_through(job: Job, stage: int | None) -> str | None:
-    run = Run(job.workspace.run(job.run_name))
+    folder = job.workspace.run(job.run_name)
+    run = fetch_run(folder)
     if not run.exists():
         run.pin(_plan(job, run))
-    recipe = run.plan().recipe
+        store_run(folder)
+    plan = run.plan()
+    recipe = plan.recipe
     stage = min(stage or len(recipe.schedule.stages), len(recipe.schedule.stages))
     if run.step() >= recipe.schedule.bounds()[stage]:
         return None
-    train(run, choose_layout(recipe, job.settings.train, count_gpus()), stage)
+    fetch_shards(job.workspace, plan.release or 0)
+    if plan.start_from and not run.step():
+        fetch_run(job.workspace.run(Path(plan.start_from).name))
+    train(run, choose_layout(recipe, job.settings.train, count_gpus()), stage, partial(store_while_training, folder))
+    store_run(folder)
     losses = [line["eval_loss"] for line in run.metrics() if "eval_loss" in line]
     return f"step {run.step():,} of {recipe.schedule.steps:,}, held-out loss {losses[0]:.2f} -> {losses[-1]:.2f}"
 
@@ -71,7 +84,7 @@ def _recipe(job: Job) -> Recipe:
     recipe = load_recipe(job.recipe, job.settings.train.steps)
     if not job.start_from:
         return recipe
-    earlier = Run(job.workspace.run(job.start_from))
+    earlier = fetch_run(job.workspace.run(job.start_from))
     if not earlier.exists() or earlier.step() < earlier.plan().recipe.schedule.steps:
         raise UsageError(f"--from {job.start_from}: the workspace has no finished run of that name.")
     theirs, final = earlier.plan().recipe, recipe.schedule.stages[-1]
@@ -92,8 +105,7 @@ def _plan(job: Job, run: Run) -> Plan:
     if not releases:
         raise UsageError(f"{workspace.root} has no release yet. `wenmai corpus` with --reference makes one.")
     release = releases[-1] if job.release is None else job.release
-    if release not in releases:
-        raise UsageError(f"There is no release {release}. The releases are {', '.join(map(str, releases))}.")
+    workspace.manifest(release)  # raises if there is none
     shards = read_json(workspace.shards(release) / MANIFEST)
     if shards is None:
         raise UsageError(f"Release {release} has no shards. `wenmai corpus` writes them for the newest release.")
@@ -102,8 +114,8 @@ def _plan(job: Job, run: Run) -> Plan:
 
     recipe, start_from = _recipe(job), None
     if job.start_from:
-        earlier = Run(workspace.run(job.start_from))
-        if read_json(earlier.folder / earlier.plan().shards / MANIFEST)["tokenizer"] != shards["tokenizer"]:
+        earlier = Run(mirror(workspace.run(job.start_from)))
+        if read_json(workspace.shards(earlier.plan().release or 0) / MANIFEST)["tokenizer"] != shards["tokenizer"]:
             raise UsageError(
                 f"--from {job.start_from}: it was trained with another tokenizer than release {release}'s."
             )
@@ -111,7 +123,7 @@ def _plan(job: Job, run: Run) -> Plan:
     return Plan(
         recipe_name=Path(job.recipe).stem,
         recipe=recipe,
-        shards=run.relative(workspace.shards(release)),
+        shards=run.relative(mirror(workspace.shards(release))),
         release=release,
         start_from=start_from,
     )

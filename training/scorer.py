@@ -1,6 +1,5 @@
 """The gpt stage: trains the perplexity scorer on the reference sample, with the trainer that every recipe uses."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from pipeline.tokens.encoding import Encoder
 from pipeline.tokens.indexed import write_shard
 from pipeline.tokens.vocabulary import write_tokenizer
 from pipeline.workspace import models
-from pipeline.workspace.storage import MANIFEST, write_json
+from pipeline.workspace.storage import MANIFEST, delete, write_json
 from training.launch import train
 from training.layout import choose_layout, count_gpus
 from training.recipe import load_recipe
@@ -39,13 +38,14 @@ def run(job: Job) -> str | None:
 
         scorer = Run(folder)
         if not scorer.exists() or not (folder / "shards" / MANIFEST).exists():
+            delete(folder / "checkpoints")
             _write_shards(job, folder / "shards")
             scorer.pin(Plan(recipe_name=RECIPE, recipe=recipe, shards="shards"))
         # One process, whatever the job's own layout, so that the corpus does not depend on how the T5 is trained.
         train(scorer, choose_layout(recipe, Train(data_parallel=1), gpus), 1)
         export(scorer)
-        for name in ("checkpoints", "shards"):
-            shutil.rmtree(folder / name)
+        for name in (f"shards/{MANIFEST}", "shards", "checkpoints"):
+            delete(folder / name)
         last = scorer.metrics()[-1]
         return {"tokens": last["tokens"], "held_out_loss": last["eval_loss"]}
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow.compute as pc
 
-from pipeline.cli.output import print_table
+from pipeline.cli.output import print_table, printable
 from pipeline.errors import UsageError
 from pipeline.job import Job
 from pipeline.records import COLUMNS, records
@@ -19,28 +20,30 @@ def explain(job: Job, wanted: str) -> None:
     found = list(_find(parts, wanted))
     if not found:
         raise UsageError(f"No document in {job.workspace.root} has the URL or id {wanted}.")
-    for part, record, source in found:
+    for part, record, notes in found:
         verdict = f"kept through {part.reached()}" if record["kept"] else f"dropped as {record['reason']}"
-        facts = {"id": record["id"], "url": record["url"], "title": record["title"], "file": source, "verdict": verdict}
+        facts = {"id": record["id"], "url": record["url"], "title": record["title"], **notes, "verdict": verdict}
         if record["duplicate_of"]:
             urls = (survivor["url"] or "" for _, survivor, _ in _find(parts, record["duplicate_of"]))
             facts["copy of"] = f"{record['duplicate_of']} {next(urls, '')}"
         for name, value in facts.items():
-            print(f"{name:8}", "".join(c for c in value or "" if c.isprintable()))
+            print(f"{name:8}", printable(value))
         print()
         rows = sorted(_scores(part, record["scores"]), key=lambda row: DECIDING.index(row[0]))
         if rows:
             print_table(("stage", "score", "value", "dropped if", "setting"), rows)
 
 
-def _find(parts: list[Part], wanted: str) -> Iterator[tuple[Part, dict[str, Any], str]]:
+def _find(parts: list[Part], wanted: str) -> Iterator[tuple[Part, dict[str, Any], dict[str, str]]]:
     for part in parts:
         if stage := part.reached():
             keys = part.outputs["extract"].read(["id", "url"])
             matches = pc.or_kleene(pc.equal(keys["id"], wanted), pc.equal(keys["url"], wanted)).fill_null(False)
-            for rows, table in part.documents(matches.to_numpy(), [*COLUMNS, "source"]):
-                found = records(table, rows, part.verdicts(stage))
-                yield from zip([part] * len(rows), found, table["source"].to_pylist(), strict=True)
+            for row in np.flatnonzero(matches.to_numpy()):
+                verdicts = part.verdicts(stage)
+                ((rows, table),) = part.documents(np.arange(len(keys)) == row, [*COLUMNS, "source"], verdicts.trimmed)
+                notes = {name: note for name in ("example", "takedown") if (note := verdicts.note(name, rows)[0])}
+                yield part, next(records(table, rows, verdicts)), {"file": table["source"][0].as_py()} | notes
 
 
 def _scores(part: Part, scores: dict[str, float]) -> Iterator[tuple[Any, ...]]:
@@ -48,7 +51,11 @@ def _scores(part: Part, scores: dict[str, float]) -> Iterator[tuple[Any, ...]]:
     for rule in RULES:
         if rule.score in scores:
             limit = f"{rule.drops} {rule.limit(settings):g}"
-            yield rule.stage, rule.score, scores[rule.score], limit, f"{rule.stage}.{rule.key}"
+            yield rule.stage, rule.score, scores[rule.score], limit, rule.setting
+    if "lines_cut" in scores:
+        yield "trim", "lines_cut", scores["lines_cut"], "", "trim.min_documents"
+    if "cluster_size" in scores:
+        yield "dedup", "cluster_size", scores["cluster_size"], "", ""
     if "similarity" in scores:
         yield "dedup", "similarity", scores["similarity"], f"{settings.dedup.similarity:g} or more", "dedup.similarity"
     if "perplexity" in scores and part.normal:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from pipeline.errors import WenmaiError
+from pipeline.errors import UsageError, WenmaiError
 
 if TYPE_CHECKING:
     from pipeline.job import Job
@@ -28,13 +28,14 @@ Until = StrEnum("Until", ["fetch", "extract", "filter", "dedup", "perplexity", "
 
 Inputs = Annotated[list[str] | None, Argument(metavar="INPUT...", help="Files, folders, globs or fsspec URLs.")]
 Existing = Annotated[str, Argument(metavar="W", help="The workspace.")]
-Out = Annotated[str, Option(metavar="W", help="The workspace. It is made if it does not exist.")]
+Out = Annotated[str, Option(metavar="W", help="The workspace: a folder or s3://BUCKET/PREFIX. It is made if need be.")]
 Reference = Annotated[
     list[str] | None, Option(metavar="PATH", help="Trusted prose to fit the models on. The workspace remembers it.")
 ]
 Refit = Annotated[bool, Option("--refit", help="Fit the models and the tokenizer again, on what there is now.")]
 Recipe = Annotated[str, Option(metavar="NAME_OR_FILE", help="What to train.")]
 Name = Annotated[str, Option(metavar="RUN", help="The run's name. By default, the recipe's.", show_default=False)]
+Yes = Annotated[bool, Option("--yes", "-y", help="Delete without asking.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings from a file.")]
 Set = Annotated[
     list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="One setting. It wins over the file.")
@@ -152,11 +153,69 @@ def explain(
 
 
 @app.command()
-def status(workspace: Existing, config: Config = None, assignments: Set = None) -> None:
+def status(
+    workspace: Existing,
+    verify: Annotated[bool, Option("--verify", help="Check every stored file against its checksum.")] = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
     """Show a workspace's batches, stages, releases and runs."""
     from pipeline.cli.status import status
 
-    status(_job(workspace, config, assignments))
+    status(_job(workspace, config, assignments), verify)
+
+
+@app.command()
+def remove(
+    workspace: Existing,
+    url: Annotated[list[str] | None, Option(metavar="URL", help="A page to take down.")] = None,
+    domain: Annotated[
+        list[str] | None, Option(metavar="HOST", help="A site to take down, with its subdomains.")
+    ] = None,
+    purge: Annotated[bool, Option("--purge", help="Also erase the text from batches, releases and reports.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Lift the takedown. What was purged stays erased.")] = False,
+    yes: Yes = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Make a release without a page or a site, and keep it and its copies out of later ones."""
+    from pipeline.cli.removing import remove
+    from pipeline.takedown.targets import takedowns_of
+
+    if purge and undo:
+        raise UsageError("Give --purge or --undo, not both.")
+    remove(_job(workspace, config, assignments), takedowns_of(url or [], domain or [], purge), yes=yes, undo=undo)
+
+
+@app.command()
+def compare(
+    workspace: Existing,
+    first: Annotated[
+        int | None, Argument(metavar="[FROM]", min=1, help="By default, the one before the newest.")
+    ] = None,
+    second: Annotated[int | None, Argument(metavar="[TO]", min=1, help="By default, the newest.")] = None,
+    documents: Annotated[bool, Option("--docs", help="Print the documents that differ, a line each.")] = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Show how two releases differ, in counts, documents, settings and models."""
+    from pipeline.cli.releases import compare
+
+    compare(_job(workspace, config, assignments), first, second, documents)
+
+
+@app.command()
+def prune(
+    workspace: Existing,
+    keep: Annotated[int, Option(metavar="N", min=1, help="How many of the newest releases to keep.")] = 3,
+    yes: Yes = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Delete old releases that no run pins, and the files of earlier settings."""
+    from pipeline.cli.releases import prune
+
+    prune(_job(workspace, config, assignments), keep, yes)
 
 
 def main() -> None:
@@ -166,6 +225,9 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # whatever the locale
     try:
         app()
-    except (WenmaiError, OSError) as error:
+    except Exception as error:
+        # botocore has its own classes for a store that cannot be reached, and is slow to import.
+        if not isinstance(error, WenmaiError | OSError) and type(error).__module__ != "botocore.exceptions":
+            raise
         print(f"error: {error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 1))

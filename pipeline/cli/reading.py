@@ -1,6 +1,7 @@
 """`preview` and `docs`: records, a line each."""
 
 from collections import Counter
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ def preview(job: Job) -> None:
     # `docs` has no use for the parsers and kernels, which are slow to import.
     from pipeline.extract.documents import documents, unreadable_sources, warn_unreadable
     from pipeline.fetch.listing import list_sources
+    from pipeline.fetch.plan import into_parts
     from pipeline.filter import language, measure
     from pipeline.filter.lists import Lists
 
@@ -24,7 +26,7 @@ def preview(job: Job) -> None:
     lists = Lists.of(settings.filter)
     language.check(job)
     unreadable = Counter[str]()
-    for table in documents(list_sources(job.inputs), 1, settings.extract):
+    for table in documents(chain(*into_parts(list_sources(job.inputs), settings)), 1, settings.extract):
         measured = pa.table(measure.measure(table, lists, settings.filter.language_model), schema=measure.SCHEMA)
         print_records(records(table, np.arange(len(table)), decide({"extract": table, "filter": measured}, settings)))
         unreadable.update(unreadable_sources(table))
@@ -40,5 +42,5 @@ def docs(job: Job, everything: bool) -> None:
     for part, stage in reached:
         if stage:
             verdicts = part.verdicts(stage)
-            for rows, table in part.documents(verdicts.kept | everything, COLUMNS):
+            for rows, table in part.documents(verdicts.kept | everything, COLUMNS, verdicts.trimmed):
                 print_records(records(table, rows, verdicts))

@@ -9,30 +9,35 @@ from pipeline.errors import WenmaiError
 from pipeline.graph import check, run_stage, stages_of
 from pipeline.job import Job
 from pipeline.workspace.lock import locked
-from pipeline.workspace.parts import DECIDING, parts_of
-from pipeline.workspace.storage import MANIFEST, read_json
+from pipeline.workspace.parts import DECIDING, ON_REQUEST, parts_of
 
 
 def execute(job: Job) -> None:
-    check(job)
-    seconds: dict[str, float | None] = {}
     try:
-        # The corpus is free again while the model trains, so training never blocks a refresh.
-        for trains, folder in ((False, job.workspace.root), (True, job.workspace.run(job.run_name))):
-            with ExitStack() as lock:
-                for stage in stages_of(job):
-                    if (stage.makes == "run") == trains:
-                        lock.enter_context(locked(folder))
-                        seconds[stage.name] = run_stage(job, stage.name)
+        check(job)
+        _summarise(job, run_stages(job))
     except KeyboardInterrupt:
         raise WenmaiError("Interrupted. Finished work is kept: run the same command to go on.") from None
-    _summarise(job, seconds)
+
+
+def run_stages(job: Job) -> dict[str, float | None]:
+    seconds: dict[str, float | None] = {}
+    # The corpus is free again while the model trains, so training never blocks a refresh.
+    for trains, folder in ((False, job.workspace.root), (True, job.workspace.run(job.run_name))):
+        with ExitStack() as lock:
+            for stage in stages_of(job):
+                if (stage.makes == "run") == trains:
+                    lock.enter_context(locked(folder))
+                    seconds[stage.name] = run_stage(job, stage.name)
+    return seconds
 
 
 def _summarise(job: Job, seconds: dict[str, float | None]) -> None:
     records, kept, dropped = _counts(job, seconds)
     rows = []
     for name, taken in seconds.items():
+        if name in ON_REQUEST and name not in kept and taken is None:
+            continue
         lost = records - kept[name] if name in kept else None
         records = kept.get(name, records)
         rows.append((name, kept.get(name), lost, "-" if taken is None else round(taken, 1)))
@@ -49,13 +54,13 @@ def _summarise(job: Job, seconds: dict[str, float | None]) -> None:
         run = job.workspace.run(job.run_name)
         places += [("losses", run / "metrics.jsonl"), ("model", run / "hf")]
     for what, path in places:
-        print(f"{what:10} {path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}")
+        print(f"{what:10} {str(path).removeprefix(f'{Path.cwd()}/')}")
 
 
 def _counts(job: Job, seconds: dict[str, float | None]) -> tuple[int, dict[str, int], dict[str, int]]:
     """Input records, those left after each deciding stage that ran, and those dropped for each reason."""
     if "release" in seconds:
-        counts = read_json(job.workspace.release(job.workspace.releases()[-1]) / MANIFEST)["counts"]
+        counts = job.workspace.manifest(job.workspace.releases()[-1])["counts"]
         return counts["records"], counts["kept_after"], counts["dropped"]
     records, kept, dropped = 0, Counter[str](), Counter[str]()
     for last in [stage for stage in DECIDING if stage in seconds][-1:]:

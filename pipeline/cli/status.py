@@ -1,18 +1,22 @@
 """`status`: a workspace's batches, stages, releases and runs."""
 
 from collections.abc import Iterator
+from operator import methodcaller
 from typing import Any
 
 from pipeline.cli.output import print_table
+from pipeline.errors import WenmaiError
 from pipeline.graph import CORPUS_STAGES
 from pipeline.job import Job
+from pipeline.progress import log
 from pipeline.workspace import models
 from pipeline.workspace.layout import Workspace
-from pipeline.workspace.parts import DECIDING, parts_of
-from pipeline.workspace.storage import MANIFEST, read_json, read_json_lines
+from pipeline.workspace.parts import DECIDING, ON_REQUEST, ask, parts_of
+from pipeline.workspace.storage import MANIFEST, read_json, read_json_lines, read_manifest
+from pipeline.workspace.verifying import verify
 
 
-def status(job: Job) -> None:
+def status(job: Job, verifying: bool) -> None:
     workspace = job.workspace
     workspace.require()
     tables = {
@@ -25,11 +29,29 @@ def status(job: Job) -> None:
     for headers, rows in tables.items():
         if found := list(rows):
             print_table(headers, found)
+    for number in workspace.releases()[-1:]:
+        for warning in workspace.manifest(number)["warnings"]:
+            log.warning("%s", warning)
+    if verifying:
+        _verify(workspace)
+
+
+def _verify(workspace: Workspace) -> None:
+    checked, faults = verify(workspace)
+    if faults:
+        print_table(
+            ("file", "fault"), [(str(path).removeprefix(f"{workspace.root}/"), fault) for path, fault in faults]
+        )
+        raise WenmaiError(
+            f"Damaged files: {len(faults):,}. To rebuild them, delete those that are marked as changed, "
+            f"and run `wenmai corpus --out {workspace.root}`."
+        )
+    print(f"All {checked:,} files match their checksums.")
 
 
 def _batches(workspace: Workspace) -> Iterator[tuple[Any, ...]]:
     for batch in workspace.batches():
-        sizes = [source.size for part in batch.parts for source in part]
+        sizes = [source.size for source in batch.files]
         inputs = ", ".join(batch.inputs[:3]) + ", …" * (len(batch.inputs) > 3)
         yield batch.number, len(sizes), round(sum(sizes) / 1e6, 1), inputs
 
@@ -40,14 +62,14 @@ def _stages(job: Job) -> Iterator[tuple[Any, ...]]:
         if stage.makes == "model":
             model = models.pinned(job, stage.name)
             yield stage.name, f"models/{model.fingerprint}" if model else "not fitted", seconds.get(stage.name)
-        elif stage.name in DECIDING:
-            done = sum(part.done(stage.name) for part in parts)
+        elif stage.name in DECIDING and (stage.name not in ON_REQUEST or any(stage.name in p.outputs for p in parts)):
+            done = sum(ask(parts, methodcaller("done", stage.name)))
             yield stage.name, f"{done:,} of {len(parts):,} parts done", seconds.get(stage.name)
 
 
 def _releases(workspace: Workspace) -> Iterator[tuple[Any, ...]]:
     for number in workspace.releases():
-        manifest, shards = (read_json(f / MANIFEST) for f in (workspace.release(number), workspace.shards(number)))
+        manifest, shards = workspace.manifest(number), read_manifest(workspace.shards(number) / MANIFEST)
         counts = manifest["counts"]
         yield number, manifest["created"], counts["records"], counts["kept"], shards and shards["train"]["tokens"]
 
@@ -64,5 +86,6 @@ def _runs(workspace: Workspace) -> Iterator[tuple[Any, ...]]:
 def _remembered(workspace: Workspace) -> Iterator[tuple[Any, ...]]:
     state = workspace.state()
     yield from (("reference", path) for path in state.reference)
+    yield from (("purged" if takedown.purge else "removed", takedown.name) for takedown in state.takedowns)
     for section, values in state.settings.items():
         yield from ((f"{section}.{key}", str(value)) for key, value in values.items())

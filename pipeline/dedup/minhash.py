@@ -4,18 +4,19 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 from numba import njit
 
+from pipeline.sampling import scramble
 from pipeline.text import views
 from pipeline.text.chars import Chars
 
 SHINGLE = 5
 BANDS, ROWS = 14, 8
-PERMUTATIONS = BANDS * ROWS
+PERMUTATIONS, KEYS = BANDS * ROWS, BANDS + 2
 MULTIPLIER = 0x9E3779B97F4A7C15  # a shingle's hash is the top 32 bits of a polynomial in it, modulo 2**64
 
-SCHEMA = pa.schema({"exact": pa.uint64(), "signature": pa.binary(4 * PERMUTATIONS)})
+SIGNATURE = pa.binary(4 * PERMUTATIONS)
+SCHEMA = pa.schema({"letters": pa.int32(), "signature": SIGNATURE})
 
 
 @cache
@@ -34,16 +35,38 @@ def measure(documents: pa.Table) -> dict[str, np.ndarray | pa.Array]:
     letters = Chars.of(documents["text"], views.letters())
     signatures = pa.py_buffer(sign(letters))
     return {
-        "exact": np.array([xxhash.xxh3_64_intdigest(codes.data) for codes in letters.documents()], np.uint64),
-        "signature": pa.Array.from_buffers(SCHEMA.field("signature").type, len(documents), [None, signatures]),
+        "letters": letters.lengths,
+        "signature": pa.Array.from_buffers(SIGNATURE, len(documents), [None, signatures]),
     }
 
 
 def matrix(signatures: pa.ChunkedArray) -> np.ndarray:
-    """Stored signatures, none of them null, as `sign` returned them."""
+    """Stored signatures as `sign` returned them. The row of a null is undefined."""
     array = signatures.combine_chunks()
     flat = np.frombuffer(array.buffers()[1] or b"", np.uint32)
     return flat[array.offset * PERMUTATIONS : (array.offset + len(array)) * PERMUTATIONS].reshape(-1, PERMUTATIONS)
+
+
+def keys(signatures: np.ndarray, digests: np.ndarray) -> np.ndarray:
+    """`KEYS` for each document: one for each band, one for all bands, and its text as it was before trimming."""
+    bands = np.tile(np.arange(BANDS, dtype=np.uint64), (len(signatures), 1))
+    for pairs in np.ascontiguousarray(signatures).view(np.uint64).reshape(-1, BANDS, ROWS // 2).transpose(2, 0, 1):
+        bands = scramble((bands + 1) ^ pairs)
+    return np.column_stack([bands, bands.sum(axis=1, dtype=np.uint64), digests])
+
+
+def similarity(signatures: np.ndarray, others: np.ndarray, same_text: np.ndarray) -> np.ndarray:
+    """The estimate of Jaccard similarity, row by row. Two batches may have trimmed the same text differently."""
+    return np.where(same_text, 1.0, (signatures == others).mean(axis=1).round(4))
+
+
+@njit(cache=True, inline="always")
+def shingle(codes: np.ndarray, at: int, width: int) -> np.uint64:
+    """A hash of the characters from `at`, of which the top bits are the best mixed."""
+    polynomial = np.uint64(0)
+    for i in range(width):
+        polynomial = (polynomial + np.uint64(codes[at + i])) * np.uint64(MULTIPLIER)
+    return polynomial
 
 
 @njit(cache=True)
@@ -55,10 +78,7 @@ def _sign(codes: np.ndarray, offsets: np.ndarray, a: np.ndarray, b: np.ndarray) 
         start, end = offsets[row], offsets[row + 1]
         width = min(SHINGLE, end - start)
         for at in range(start, end - width + 1):
-            polynomial = np.uint64(0)
-            for i in range(width):
-                polynomial = (polynomial + np.uint64(codes[at + i])) * np.uint64(MULTIPLIER)
-            h = np.uint32(polynomial >> np.uint64(32))
+            h = np.uint32(shingle(codes, at, width) >> np.uint64(32))
             h = np.uint32(np.uint32(h ^ (h >> 16)) * np.uint32(0x85EBCA6B))  # MurmurHash3's finaliser
             h = np.uint32(np.uint32(h ^ (h >> 13)) * np.uint32(0xC2B2AE35))
             h = np.uint32(h ^ (h >> 16))

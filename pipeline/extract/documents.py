@@ -10,11 +10,11 @@ from pipeline.extract.main_text import MainText, of_html, of_plain_text
 from pipeline.extract.personal import mask
 from pipeline.progress import log
 from pipeline.readers.charset import decode
-from pipeline.readers.kinds import read
 from pipeline.readers.record import Record
+from pipeline.readers.slices import read_source
 from pipeline.sampling import digest
 from pipeline.settings.sections import Extract
-from pipeline.workspace.layout import Source
+from pipeline.workspace.batches import Source
 
 SCHEMA = pa.schema(
     {
@@ -38,12 +38,13 @@ def documents(sources: Iterable[Source], batch: int, settings: Extract) -> Itera
     rows: list[tuple[object, ...]] = []
     characters = 0
     for source in sources:
-        for position, record in enumerate(read(source.uri, int(settings.max_mb * 2**20))):
+        for position, record in read_source(source, settings.max_bytes):
             (title, text, chance), reason = extract(record, settings)
-            hashed = digest(text)
-            place = f"{batch}/{source.index}/{position}/{hashed}/{record.url}"
+            # Of the record as it came, so that no setting changes the id.
+            content = digest(record.text) if record.body is None else xxhash.xxh3_64_intdigest(record.body)
+            place = f"{batch}/{source.index}/{position}/{content}/{record.url}"
             identifier = xxhash.xxh3_128_hexdigest(place.encode())[:24]
-            rows.append((identifier, record.url, title, text, chance, reason, hashed, source.uri))
+            rows.append((identifier, record.url, title, text, chance, reason, digest(text), source.uri))
             characters += len(text)
             if len(rows) == _GROUP_ROWS or characters > _GROUP_CHARACTERS:
                 yield _table(rows)

@@ -8,7 +8,7 @@ from pipeline.job import Job
 from pipeline.readers.kinds import TABLES, kind_of, read
 from pipeline.reference import FEWEST_CHARACTERS, passages, too_little
 from pipeline.workspace import models
-from pipeline.workspace.layout import Source
+from pipeline.workspace.batches import Source
 
 _FILES_TO_OPEN, _RECORDS_TO_READ = 20, 101
 
@@ -18,11 +18,11 @@ def check_input(job: Job) -> None:
     if not job.inputs and not job.workspace.exists():
         raise UsageError("Name some input: files, folders, globs or URLs.")
     sources = list_sources(job.inputs, warn=False)
-    root = job.workspace.root
-    around = any(root.is_relative_to(absolute(path)) for path in job.inputs + job.reference)
+    root = str(job.workspace.root).rstrip("/")
+    around = any(f"{root}/".startswith(absolute(path).rstrip("/") + "/") for path in job.inputs + job.reference)
     if around or any(source.uri.startswith(f"{root}/") for source in sources):
         raise UsageError(f"The workspace {root} would be read as input. Keep the two apart.")
-    known = {source.uri for batch in job.workspace.batches() for part in batch.parts for source in part}
+    known = {source.uri for batch in job.workspace.batches() for source in batch.files}
     _open_tables([source for source in sources if source.uri not in known], job)
     list_sources(job.reference, warn=False)
 
@@ -48,4 +48,4 @@ def _open_tables(sources: list[Source], job: Job) -> None:
     """Read the start of a few tables, which raises if one has no text field."""
     tables = [source for source in sources if kind_of(source.uri)[0] in TABLES]
     for source in tables[:_FILES_TO_OPEN]:
-        list(islice(read(source.uri, int(job.settings.extract.max_mb * 2**20)), _RECORDS_TO_READ))
+        list(islice(read(source.uri, job.settings.extract.max_bytes), _RECORDS_TO_READ))

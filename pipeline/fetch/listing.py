@@ -1,18 +1,21 @@
 """Expands files, folders, globs and URLs into a sorted list of sources."""
 
+import hashlib
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from glob import has_magic
 from pathlib import Path
 from typing import Any
 
 import fsspec
+import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
 from pipeline.errors import UsageError
 from pipeline.progress import log
-from pipeline.readers.kinds import KNOWN, kind_of
-from pipeline.workspace.layout import Source
+from pipeline.readers.kinds import KNOWN, kind_of, reporting
+from pipeline.workspace.batches import Source
 
 _VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "updated")
 _CRAWL = re.compile(r"CC-MAIN-\d{4}-\d\d|latest")
@@ -39,13 +42,20 @@ def list_sources(paths: Iterable[str], *, warn: bool = True) -> list[Source]:
     return [found[uri].model_copy(update={"index": index}) for index, uri in enumerate(sorted(found))]
 
 
-def unchanged(source: Source) -> bool:
-    system, path = _locate(source.uri)
-    try:
-        now = _source(system, system.info(path))
-    except FileNotFoundError:
-        return False
-    return (now.size, now.version) == (source.size, source.version)
+def as_it_is_now(source: Source) -> Source | None:
+    system, path = fsspec.url_to_fs(source.uri)
+    system.invalidate_cache(path)
+    with suppress(FileNotFoundError):
+        return _source(system, system.info(path))
+    return None
+
+
+def content_hash(source: Source) -> str | None:
+    """Tells a local file that was changed from one that was only touched. A store's version does that itself."""
+    if "://" in source.uri:
+        return None
+    with reporting(source.uri), Path(source.uri).open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def _locate(path: str) -> tuple[Any, str]:
@@ -64,6 +74,7 @@ def _locate(path: str) -> tuple[Any, str]:
 
 def _expand(path: str) -> list[Source]:
     system, bare = _locate(path)
+    system.invalidate_cache()
     # A name that exists is taken as it is, even if it has brackets in it.
     roots = [bare] if system.exists(bare) else system.glob(bare) if has_magic(bare) else []
     if not roots and _CRAWL.fullmatch(path):
@@ -88,6 +99,8 @@ def _expand(path: str) -> list[Source]:
 def _source(system: Any, info: dict[str, Any]) -> Source:
     uri = info["name"] if isinstance(system, LocalFileSystem) else system.unstrip_protocol(info["name"])
     version = next((info[key] for key in _VERSION_KEYS if key in info), "")
+    if isinstance(system, LocalFileSystem):  # a program can set the time of modification back, but not this one
+        version = f"{version} {info['created']}"
     return Source(uri=uri, size=info["size"] or 0, version=str(version))
 
 

@@ -1,26 +1,31 @@
 """The fetch stage: stores what the call amends, and plans a batch from the files that the workspace has not seen."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from pipeline.errors import UsageError
-from pipeline.fetch.listing import absolute, list_sources, unchanged
+from pipeline.fetch.changes import reconcile
+from pipeline.fetch.listing import absolute, list_sources
 from pipeline.job import Job
 from pipeline.progress import log
+from pipeline.readers.slices import sliced
 from pipeline.settings.loading import DEFAULTS, merge
-from pipeline.settings.sections import PER_CALL
-from pipeline.workspace.layout import Batch, Source, Workspace
+from pipeline.settings.sections import PER_CALL, Settings
+from pipeline.workspace.batches import Batch, Source
+from pipeline.workspace.recovery import recover
 
 MOST_FILES_IN_PART = 2000
+_MANY_PARTS, _LARGEST_PART = 10_000, 256 << 20
+_FEW_STREAMS, _LARGEST_STREAM = 64, 1 << 30
 
 
 def run(job: Job) -> str | None:
     listed = list_sources(job.inputs)
+    recover(job.workspace)
     _amend(job)
-    batches = job.workspace.batches()
-    for batch in batches:
-        _forget_unread(job.workspace, batch)
+    reconcile(job, listed)
 
-    known = {(s.uri, s.size, s.version) for batch in batches for part in batch.parts for s in part}
+    batches = job.workspace.batches()
+    known = {(s.uri, s.size, s.version) for batch in batches for s in batch.files}
     new = [source for source in listed if (source.uri, source.size, source.version) not in known]
     if not new and not known:
         raise UsageError(f"{job.workspace.root} holds no input yet. Name some files, folders, globs or URLs.")
@@ -28,23 +33,27 @@ def run(job: Job) -> str | None:
         return None
     for uri in sorted({source.uri for source in new} & {uri for uri, _, _ in known}):
         log.warning("%s has changed since it was added. It is read again, and what was read before stays.", uri)
-    parts = group((s.model_copy(update={"index": i}) for i, s in enumerate(new)), job.settings.fetch.part_mb)
-    batch = Batch(number=len(batches) + 1, inputs=[absolute(path) for path in job.inputs], parts=parts)
-    job.workspace.store_batch(batch)
-    size = sum(source.size for source in new) / 1e6
-    return f"batch {batch.number}, files {len(new):,}, parts {len(parts):,}, {size:,.1f} MB"
+    parts = into_parts([s.model_copy(update={"index": i}) for i, s in enumerate(new)], job.settings)
+    number = batches[-1].number + 1 if batches else 1
+    job.workspace.store_batch(Batch(number=number, inputs=[absolute(path) for path in job.inputs], parts=parts))
+    return f"batch {number}, files {len(new):,}, parts {len(parts):,}, {sum(s.size for s in new) / 1e6:,.1f} MB"
 
 
-def group(sources: Iterable[Source], part_mb: float) -> list[list[Source]]:
-    """Consecutive files, up to a size. A larger file is a part by itself."""
+def into_parts(sources: Sequence[Source], settings: Settings) -> list[list[Source]]:
+    """Consecutive small files share a part, and a large file is several."""
+    total = sum(source.size for source in sources)
+    most = max(settings.fetch.part_mb * 2**20, min(total / _MANY_PARTS, _LARGEST_PART))
+    # Slices of a stream repeat some reading, so streams are cut only as far as the batch lacks other parts.
+    most_in_stream = max(most, min(total / _FEW_STREAMS, _LARGEST_STREAM))
     parts: list[list[Source]] = []
     size = 0
     for source in sources:
-        if not parts or size + source.size > part_mb * 2**20 or len(parts[-1]) == MOST_FILES_IN_PART:
-            parts.append([])
-            size = 0
-        parts[-1].append(source)
-        size += source.size
+        for piece in sliced(source, most, most_in_stream, settings.extract.max_bytes):
+            if not parts or size + piece.size > most or len(parts[-1]) == MOST_FILES_IN_PART:
+                parts.append([])
+                size = 0
+            parts[-1].append(piece)
+            size += piece.size
     return parts
 
 
@@ -64,14 +73,3 @@ def _amend(job: Job) -> None:
         if job.refit and state.models:
             state.models = {}
             state.refits += 1
-
-
-def _forget_unread(workspace: Workspace, batch: Batch) -> None:
-    """Take out files that changed or vanished before they were ever read, or they would block every later run."""
-    extracted = {int(path.name.partition("-")[0]) for path in workspace.batch(batch.number).glob("extract/*.json")}
-    stale = {s for number, part in enumerate(batch.parts) if number not in extracted for s in part if not unchanged(s)}
-    if stale:
-        for source in sorted(stale, key=lambda source: source.index):
-            log.warning("%s changed or vanished before it was read, and leaves batch %d.", source.uri, batch.number)
-        batch.parts = [[source for source in part if source not in stale] for part in batch.parts]
-        workspace.store_batch(batch)

@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ from pipeline.errors import UsageError
 from pipeline.job import Job
 from pipeline.text import views
 from pipeline.text.chars import Chars, to_string, windows
+from pipeline.workspace import models
+from pipeline.workspace.storage import checksum, copy
 
 CHINESE = {"__label__zh-Hans", "__label__zh-Hant", "__label__zh", "__label__wuu", "__label__yue"}
 MOJIBAKE = "__label__mojibake"
+FILE = "language.ftz"
 
 
 def check(job: Job) -> None:
@@ -26,11 +30,22 @@ def check(job: Job) -> None:
         raise UsageError(f"{path} has no label for Chinese, such as __label__zh.")
 
 
+def stored(job: Job) -> models.Model | None:
+    """The user's own model, copied into the workspace, where executors can see it."""
+    path = job.settings.filter.language_model
+
+    def build(folder: Path) -> dict[str, Any]:
+        copy(Path(path), folder / FILE)
+        return {"copied_from": path}
+
+    return models.store(job.workspace.model(checksum(Path(path))[:16]), build, model="language") if path else None
+
+
 @cache
 def load(path: str = "") -> Any:
     import fasttext
 
-    with resources.as_file(resources.files(__package__) / "language.ftz") as shipped:
+    with resources.as_file(resources.files(__package__) / FILE) as shipped:
         return fasttext.load_model(path or str(shipped))
 
 

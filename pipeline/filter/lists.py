@@ -29,14 +29,13 @@ class Lists:
         terms = [_term(line) for path in settings.term_files for line in _lines(path)]
         # The last word of a line is its domain, so that a hosts file works too.
         listed = (line.partition("#")[0].split()[-1] for path in settings.domain_files for line in _lines(path))
-        return cls(tuple(terms), frozenset(map(_domain, [*settings.blocked_domains, *listed])))
+        return cls(tuple(terms), frozenset(map(domain, [*settings.blocked_domains, *listed])))
 
     def blocked(self, urls: list[str | None]) -> np.ndarray:
         """1 where a URL's host is a blocked domain or lies under one."""
         if not self.domains:
             return np.zeros(len(urls))
-        hosts = (host(url).split(".") for url in urls)
-        return np.array([any(".".join(h[i:]) in self.domains for i in range(len(h))) for h in hosts], float)
+        return np.array([not self.domains.isdisjoint(domains_of(url)) for url in urls], float)
 
 
 def host(url: str | None) -> str:
@@ -47,10 +46,16 @@ def host(url: str | None) -> str:
     return ""
 
 
-def _domain(entry: str) -> str:
+def domains_of(url: str | None) -> list[str]:
+    """The URL's host, and each domain that it lies under."""
+    labels = host(url).split(".")
+    return [".".join(labels[i:]) for i in range(len(labels))]
+
+
+def domain(entry: str) -> str:
     name = host(entry.strip().removeprefix("*."))
     if not re.fullmatch(r"[\w.-]+", name):
-        raise UsageError(f"The blocked domain {entry!r} is not a domain name.")
+        raise UsageError(f"{entry!r} is not a domain name.")
     return name
 
 

@@ -1,7 +1,6 @@
 """Both perplexities of a document."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -17,20 +16,19 @@ SCHEMA = pa.schema({"kenlm_perplexity": pa.float64(), "gpt_perplexity": pa.float
 
 @dataclass(frozen=True)
 class Scorer:
-    """Holds only paths, so that it can be sent to a task. Each worker loads the models once."""
+    """Holds only manifests, so that it can be sent to a task. Each worker loads the models once."""
 
-    kenlm: Path
-    gpt: Path
+    kenlm: models.Model
+    gpt: models.Model
     windows: int
 
     @classmethod
     def of(cls, job: Job) -> "Scorer":
-        folders = {name: models.require(job, name).folder for name in ("kenlm", "gpt")}
-        return cls(folders["kenlm"] / ngram.FILE, folders["gpt"] / "hf", job.settings.perplexity.windows)
+        return cls(models.require(job, "kenlm"), models.require(job, "gpt"), job.settings.perplexity.windows)
 
     def __call__(self, documents: pa.Table) -> dict[str, np.ndarray]:
         folded = Chars.of(documents["text"], views.folded())
         return {
-            "kenlm_perplexity": ngram.perplexity(folded, self.kenlm).round(1),
-            "gpt_perplexity": gpt.perplexity(folded, self.gpt, self.windows).round(1),
+            "kenlm_perplexity": ngram.perplexity(folded, self.kenlm.local() / ngram.FILE).round(1),
+            "gpt_perplexity": gpt.perplexity(folded, self.gpt.local() / "hf", self.windows).round(1),
         }

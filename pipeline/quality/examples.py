@@ -19,11 +19,11 @@ _CLAUSE = re.compile(r"[^。！？，；\s]{6,}")
 
 def crawl_samples(part: Part, characters: int) -> tuple[pa.Table, pa.Table]:
     """A sample of what the part keeps so far, and one of its pages that are junk by the filter's rules."""
-    verdicts = part.verdicts("dedup")
+    verdicts = part.verdicts("takedown")
     junk = verdicts.dropped_as("no_main_text", "sensitive") & (verdicts.scores["characters"] > 0)
 
     def clipped(wanted: np.ndarray) -> Iterator[pa.Table]:
-        for _, table in part.documents(wanted, SCHEMA.names):
+        for _, table in part.documents(wanted, SCHEMA.names, verdicts.trimmed):
             yield table.set_column(2, "text", pc.utf8_slice_codeunits(table["text"], 0, _LONGEST))
 
     return sample(clipped(verdicts.kept), characters, SCHEMA), sample(clipped(junk), characters // 2, SCHEMA)

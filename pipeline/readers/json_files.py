@@ -15,11 +15,11 @@ _BLOCK = 1 << 16
 
 def json_rows(file: TextIO, head: str, limit: int) -> Iterator[Any]:
     """The layout is told from `head`, because `.json` is a common name for both."""
-    prefix = _prefix_of_rows(head)
-    return _lines(file, limit) if prefix is None else _items(file, prefix)
+    prefix = prefix_of_rows(head)
+    return json_lines(file, limit) if prefix is None else _items(file, prefix)
 
 
-def _prefix_of_rows(head: str) -> str | None:
+def prefix_of_rows(head: str) -> str | None:
     """Where ijson will find the rows, or None if each is a line."""
     first, _, rest = head.strip().partition("\n")
     if rest and _parse(first) is not None:
@@ -46,7 +46,7 @@ def _parse(line: str) -> Any:
         return orjson.loads(line)
 
 
-def _lines(file: TextIO, limit: int) -> Iterator[Any]:
+def json_lines(file: TextIO, limit: int) -> Iterator[Any]:
     while line := file.readline(limit + 1):
         if len(line) > limit:
             while line and not line.endswith("\n"):

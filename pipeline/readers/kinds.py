@@ -5,12 +5,13 @@ import io
 import lzma
 import re
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 import fsspec
+from fsspec.compression import compr
 from zstandard import ZstdError
 
 from pipeline.errors import UsageError, WenmaiError
@@ -37,8 +38,10 @@ _WIKI_NAME = re.compile(r"wiki_\d+")
 KNOWN = f"{', '.join(_KINDS)} and WikiExtractor's wiki_00, plain or compressed"
 TABLES = ("json", "parquet", "csv")
 
-_DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, ZstdError, lzma.LZMAError, UnicodeError)
-_HEAD = 1 << 20
+DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, ZstdError, lzma.LZMAError, UnicodeError)
+HEAD = 1 << 20
+
+Opener = Callable[[str], BinaryIO]
 
 
 def kind_of(uri: str) -> tuple[str | None, str | None]:
@@ -49,24 +52,33 @@ def kind_of(uri: str) -> tuple[str | None, str | None]:
     return "json" if _WIKI_NAME.fullmatch(name.name) else _KINDS.get(name.suffix), compression
 
 
-def read(uri: str, limit: int) -> Iterator[Record]:
+def open_raw(uri: str) -> BinaryIO:
+    system, path = fsspec.url_to_fs(uri)
+    return system.open(path, "rb")
+
+
+def read(uri: str, limit: int, opener: Opener = open_raw) -> Iterator[Record]:
     """The file's records. `limit` is the size in bytes of the largest one to take."""
     kind, compression = kind_of(uri)
     # fastwarc decompresses for itself, a record at a time, which is what lets it pass over a damaged one.
     compression = None if kind == "warc" and compression in ("gzip", "zstd") else compression
-    try:
-        with _open(uri, compression) as file:
-            if kind == "warc":
-                yield from read_warc(file, limit)
-            elif kind == "parquet":
-                yield from records(parquet_rows(file), limit)
-            elif kind == "html":
-                body = file.read(limit + 1)
-                yield Record(uri, reason="too_large") if len(body) > limit else Record(uri, body, html=True)
+    with reporting(uri):
+        try:
+            if kind in ("warc", "parquet", "html"):
+                with _open(uri, compression, opener) as file:
+                    yield from _read_as_bytes(file, uri, kind, limit)
             else:
-                yield from _read_as_text(file, uri, kind, _head(uri, compression), limit)
-    except _DAMAGED:
-        yield Record(reason="unreadable")
+                with open_text(uri, opener) as (text, head):
+                    yield from _read_as_text(text, head, uri, kind, limit)
+        except DAMAGED:
+            yield Record(reason="unreadable")
+
+
+@contextmanager
+def reporting(uri: str) -> Iterator[None]:
+    """Names the file in what goes wrong."""
+    try:
+        yield
     except NoTextField as error:
         fields = ", ".join(name[:40] for name in error.args[0][:30])
         raise UsageError(f"{uri} has no field `text` or `content`. It has: {fields}.") from None
@@ -74,26 +86,39 @@ def read(uri: str, limit: int) -> Iterator[Record]:
         raise WenmaiError(f"Cannot read {uri}: {error.strerror or error}.") from None
 
 
-def _read_as_text(file: BinaryIO, uri: str, kind: str | None, raw_head: bytes, limit: int) -> Iterator[Record]:
-    encoding = encoding_of_file(raw_head)
-    head = io.TextIOWrapper(io.BytesIO(raw_head), encoding, "replace").read()
-    is_wiki = WIKI_START.match(head)
-    text = io.TextIOWrapper(file, encoding, "surrogateescape" if kind == "json" and not is_wiki else "replace")
-    if is_wiki:
+@contextmanager
+def open_text(uri: str, opener: Opener = open_raw) -> Iterator[tuple[TextIO, str]]:
+    """The file, decompressed and decoded, and how it starts."""
+    kind, compression = kind_of(uri)
+    blocks: list[bytes] = []
+    with _open(uri, compression, opener) as file, suppress(*DAMAGED):
+        while len(blocks) < HEAD // 4096 and (block := file.read(4096)):
+            blocks.append(block)
+    encoding = encoding_of_file(b"".join(blocks))
+    head = io.TextIOWrapper(io.BytesIO(b"".join(blocks)), encoding, "replace").read()
+    errors = "surrogateescape" if kind == "json" and not WIKI_START.match(head) else "replace"
+    with _open(uri, compression, opener) as file:
+        yield io.TextIOWrapper(file, encoding, errors), head
+
+
+def _read_as_bytes(file: BinaryIO, uri: str, kind: str, limit: int) -> Iterable[Record]:
+    if kind == "warc":
+        return read_warc(file, limit)
+    if kind == "parquet":
+        return records(parquet_rows(file), limit)
+    body = file.read(limit + 1)
+    return [Record(uri, reason="too_large") if len(body) > limit else Record(uri, body, html=True)]
+
+
+def _read_as_text(text: TextIO, head: str, uri: str, kind: str | None, limit: int) -> Iterator[Record]:
+    if WIKI_START.match(head):
         return read_wiki(text, limit)
     if kind == "text":
         return read_text(text, uri, limit)
     return records((json_rows if kind == "json" else csv_rows)(text, head, limit), limit)
 
 
-def _open(uri: str, compression: str | None) -> BinaryIO:
-    system, path = fsspec.url_to_fs(uri)
-    return system.open(path, "rb", compression=compression)
-
-
-def _head(uri: str, compression: str | None) -> bytes:
-    blocks: list[bytes] = []
-    with _open(uri, compression) as file, suppress(*_DAMAGED):
-        while len(blocks) < _HEAD // 4096 and (block := file.read(4096)):
-            blocks.append(block)
-    return b"".join(blocks)
+@contextmanager
+def _open(uri: str, compression: str | None, opener: Opener) -> Iterator[BinaryIO]:
+    with opener(uri) as raw, compr[compression](raw, mode="rb") as file:
+        yield file

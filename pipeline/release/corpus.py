@@ -1,5 +1,6 @@
 """A part's kept documents, as a Parquet file that releases share for as long as it is unchanged."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,31 +8,51 @@ import pyarrow as pa
 import xxhash
 
 from pipeline.graph import STAGES
+from pipeline.release import report
 from pipeline.workspace.outputs import Output
 from pipeline.workspace.parts import Part
 from pipeline.workspace.storage import fingerprint
 
 _TEXTS = ["id", "url", "title", "text"]
-_SCORES = ["perplexity", "quality"]
-SCHEMA = pa.schema(dict.fromkeys(_TEXTS, pa.string()) | dict.fromkeys(_SCORES, pa.float64()))
+_SCORES = {"perplexity": pa.float64(), "quality": pa.float64(), "cluster_size": pa.int64()}
+SCHEMA = pa.schema(dict.fromkeys(_TEXTS, pa.string()) | _SCORES)
 
 
-def kept_digest(kept: np.ndarray) -> str:
-    return xxhash.xxh3_128_hexdigest(np.packbits(kept).tobytes())
+def file_name(part: str) -> str:
+    """In a release."""
+    return f"corpus/part-{part}.parquet"
 
 
-def write_part(part: Part) -> tuple[Output, dict[str, Any]]:
-    """Returns the file, and the part's counts."""
-    verdicts = part.verdicts("quality")
-    measured = [part.outputs[step].fingerprint for step in ("extract", *_SCORES)]
-    name = fingerprint(STAGES["release"].version, measured, kept_digest(verdicts.kept))
-    output = Output(part.outputs["extract"].folder.with_name("release"), part.number, name)
+def part_name(file: str) -> str:
+    return file.removeprefix("corpus/part-").removesuffix(".parquet")
+
+
+def batch_of(file: str) -> int:
+    return int(part_name(file).partition("-")[0])
+
+
+def write_part(part: Part) -> None:
+    """The part's `release` manifest has its counts and examples, so that a later release need not open the part."""
+    verdicts, summary = part.verdicts("quality"), part.outputs["release"]
+    sizes = np.where(verdicts.kept, verdicts.scores["cluster_size"], 0).astype(np.int64)
+    scores = verdicts.scores | {"cluster_size": sizes}
+    measured = [part.outputs[step].fingerprint for step in ("trim", "perplexity", "quality")]
+    name = fingerprint(STAGES["release"].version, measured, xxhash.xxh3_128_hexdigest(sizes.data))
+    tables = (
+        pa.table([*table.columns, *(scores[score][rows] for score in _SCORES)], schema=SCHEMA)
+        for rows, table in part.documents(verdicts.kept, _TEXTS)
+    )
+    summary.commit(
+        (),
+        files=written(Output(summary.folder, part.number, name), tables, int(verdicts.kept.sum())),
+        counts={"records": len(verdicts.reason), "kept_after": verdicts.kept_after, "dropped": verdicts.counts()},
+        examples=report.examples_of(part, verdicts),
+    )
+
+
+def written(output: Output, tables: Iterable[pa.Table], documents: int) -> dict[str, Any]:
+    """Writes the file unless it is there. Returns its name, with its entry for a manifest."""
     if not output.done():
-        tables = (
-            pa.table([*table.columns, *(verdicts.scores[score][rows] for score in _SCORES)], schema=SCHEMA)
-            for rows, table in part.documents(verdicts.kept, _TEXTS)
-        )
         output.write(SCHEMA, tables)
         output.commit()
-    counts = {"records": len(verdicts.reason), "kept_after": verdicts.kept_after, "dropped": verdicts.counts()}
-    return output, counts
+    return {name: entry | {"documents": documents} for name, entry in output.required_manifest()["files"].items()}

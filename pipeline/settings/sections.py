@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 
 def _absolute(path: str) -> str:
@@ -46,13 +46,17 @@ class Section(BaseModel):
 
 
 class Fetch(Section):
-    part_mb: float = setting(16, "Files are grouped into parts of this stored size. Applies to new batches.", gt=0)
+    part_mb: float = setting(16, "Stored size of a new batch's parts. A very large batch gets larger ones.", gt=0)
 
 
 class Extract(Section):
     max_mb: float = setting(10, "A larger page or record is dropped as `too_large`, in MiB.", gt=0, le=512)
     trim_plain_text: bool = setting(True, "Remove menu and footer lines from text that comes without markup.")
     mask_personal_data: bool = setting(True, "Mask mobile, resident ID and bank card numbers, and e-mail addresses.")
+
+    @property
+    def max_bytes(self) -> int:
+        return int(self.max_mb * 2**20)
 
 
 class Filter(Section):
@@ -70,8 +74,24 @@ class Filter(Section):
     max_repetition: float = threshold(0.3, "Highest share of the text that repeats an earlier 10-gram.", ge=0, le=1)
 
 
+class Trim(Section):
+    min_documents: int = setting(10, "A line recurs if this many different documents have it. 0 cuts no line.", ge=0)
+
+    @field_validator("min_documents")
+    @classmethod
+    def _more_than_one(cls, value: int) -> int:
+        if value == 1:
+            raise ValueError("every line is in one document")
+        return value
+
+
 class Dedup(Section):
     similarity: float = threshold(0.8, "Least estimated Jaccard similarity of two duplicates.", ge=0.7, le=1)
+
+
+class Decontaminate(Section):
+    tasks: FileNames = setting([], "Task folders. Documents that hold their `dev` or `test` examples are dropped.")
+    max_overlap: float = threshold(0.8, "Highest share of an example that a document may hold.", ge=0.3, lt=1)
 
 
 class Reference(Section):
@@ -132,7 +152,9 @@ class Settings(Section):
     fetch: Fetch = Fetch()
     extract: Extract = Extract()
     filter: Filter = Filter()
+    trim: Trim = Trim()
     dedup: Dedup = Dedup()
+    decontaminate: Decontaminate = Decontaminate()
     reference: Reference = Reference()
     kenlm: Kenlm = Kenlm()
     gpt: Gpt = Gpt()

@@ -46,6 +46,13 @@ def letters() -> np.ndarray:
 
 
 @cache
+def letters_in_lines() -> np.ndarray:
+    table = letters().copy()
+    table[ord("\n")] = ord("\n")
+    return table
+
+
+@cache
 def beyond_ascii() -> np.ndarray:
     """Text as written, less ASCII and white space: the part whose language is in doubt."""
     table = verbatim().copy()

@@ -19,7 +19,7 @@ def require_enough(job: Job, stage: str) -> None:
         return
     characters = 0
     for part in parts_of(job):
-        for _, table in part.documents(part.verdicts(stage).kept, ["text"]):
+        for _, table in part.documents(part.verdicts(stage).kept, ["text"], trimmed=stage != "filter"):
             characters += sum(map(len, table["text"].to_pylist()))
             if characters >= FEWEST_TOKENS:
                 return

@@ -2,19 +2,18 @@
 
 import struct
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
 from pipeline.text.chars import Chars
 from pipeline.tokens.encoding import Encoder
-from pipeline.workspace.storage import replacing
+from pipeline.workspace.storage import Place, replacing
 
 _MAGIC, _VERSION = b"MMIDIDX\x00\x00", 1
 _TYPE_CODES = {"<u2": 8, "<i4": 4}
 
 
-def write_shard(texts: Iterable[Chars], encoder: Encoder, bin_path: Path, idx_path: Path) -> dict[str, int]:
+def write_shard(texts: Iterable[Chars], encoder: Encoder, bin_path: Place, idx_path: Place) -> dict[str, int]:
     """A document is one sequence. Returns the numbers of documents and tokens."""
     kind = "<u2" if encoder.size <= 1 << 16 else "<i4"
     pieces = [np.zeros(0, np.int32)]

@@ -1,70 +1,77 @@
-"""A release's shards: a pair of files for each part and split, the tokenizer, and a manifest of their own."""
+"""A release's shards: a pair of files for each corpus file and split, the tokenizer, and a manifest of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pipeline.graph import STAGES
-from pipeline.release.corpus import kept_digest
-from pipeline.sampling import draw
+from pipeline.release.linking import Stored
+from pipeline.sampling import digest, draw
 from pipeline.text import views
 from pipeline.text.chars import Chars
 from pipeline.tokens.encoding import Encoder
 from pipeline.tokens.indexed import write_shard
 from pipeline.tokens.vocabulary import FILES
-from pipeline.workspace.models import Model
+from pipeline.workspace.layout import Workspace
+from pipeline.workspace.mirror import pull
 from pipeline.workspace.outputs import Output
-from pipeline.workspace.parts import Part
-from pipeline.workspace.storage import MANIFEST, clear, copy, fingerprint, share, write_json
+from pipeline.workspace.storage import Files, Place, fingerprint
+from pipeline.workspace.tables import row_groups
 
 SPLITS = ("train", "validation")
 
 _encoder = lru_cache(maxsize=1)(Encoder)
 
 
-def write_part(part: Part, tokenizer: Model) -> Output:
-    """Tokenise the part's kept documents, unless an earlier release had just the same ones."""
-    kept = part.verdicts("quality").kept
-    text, settings = part.outputs["extract"], part.settings.tokenize
-    name = fingerprint(
-        STAGES["tokenize"].version, text.fingerprint, kept_digest(kept), tokenizer.fingerprint, settings.model_dump()
-    )
-    output = Output(text.folder.with_name("tokenize"), part.number, name)
-    if not output.done():
-        drawn = draw(text.read(["digest"])["digest"].to_numpy(), "validation", settings.seed)
-        held_out = drawn < settings.validation_share
-        counts = {}
-        for split, rows in zip(SPLITS, (kept & ~held_out, kept & held_out), strict=True):
-            texts = (Chars.of(table["text"], views.verbatim()) for _, table in part.documents(rows, ["text"]))
-            files = output.file(f"{split}.bin"), output.file(f"{split}.idx")
-            counts[split] = write_shard(texts, _encoder(tokenizer.folder), *files)
+@dataclass(frozen=True)
+class Tokenizing:
+    """How a release's corpus files become shards. Releases that have the same file and tokenizer share them."""
+
+    workspace: Workspace
+    tokenizer: str  # its fingerprint
+    folder: Place  # which has its files
+    files: Files
+    settings: Mapping[str, Any]  # the section `tokenize`
+
+    def output(self, part: str, corpus: Mapping[str, Any]) -> Output:
+        """`corpus` is the manifest's entry for the part's corpus file."""
+        batch, number = map(int, part.split("-"))
+        name = fingerprint(STAGES["tokenize"].version, corpus["sha256"], self.tokenizer, self.settings)
+        return Output(self.workspace.batch(batch) / "tokenize", number, name)
+
+    def write(self, corpus: Place, output: Output) -> None:
+        encoder = _encoder(pull(self.folder, {name: self.files[name] for name in FILES}))
+
+        def texts(split: str) -> Iterator[Chars]:
+            for table in row_groups(corpus, ["text"]):
+                digests = np.array([digest(text) for text in table["text"].to_pylist()], np.uint64)
+                held_out = draw(digests, "validation", self.settings["seed"]) < self.settings["validation_share"]
+                yield Chars.of(table["text"].filter(held_out == (split == "validation")), views.verbatim())
+
+        counts = {s: write_shard(texts(s), encoder, output.file(f"{s}.bin"), output.file(f"{s}.idx")) for s in SPLITS}
         output.commit([f"{split}.{kind}" for split in SPLITS for kind in ("bin", "idx")], counts=counts)
-    return output
 
 
-def assemble(folder: Path, written: Sequence[tuple[Part, Output]], tokenizer: Model) -> dict[str, Any]:
-    clear(folder)
-    for name in FILES:
-        copy(tokenizer.folder / name, folder / name)
-    splits: dict[str, Any] = {split: {"documents": 0, "tokens": 0, "shards": []} for split in SPLITS}
-    files = {}
-    for part, output in written:
-        manifest = output.required_manifest()
-        for split, counts in manifest["counts"].items():
-            if counts["documents"]:  # Megatron cannot open an empty shard
-                prefix = f"{split}-{part.name}"
-                for kind in ("bin", "idx"):
-                    share(output.file(f"{split}.{kind}"), folder / f"{prefix}.{kind}")
-                    files[f"{prefix}.{kind}"] = manifest["files"][f"{split}.{kind}"]
-                splits[split]["shards"].append(prefix)
-                splits[split]["documents"] += counts["documents"]
-                splits[split]["tokens"] += counts["tokens"]
-    result = {
-        "tokenizer": tokenizer.fingerprint,
-        "vocabulary_size": tokenizer.summary["size"],
-        **splits,
-        "files": files,
-    }
-    write_json(folder / MANIFEST, result)
-    return result
+def files_of(part: str, output: Output) -> Stored:
+    manifest = output.required_manifest()
+    files: Stored = {}
+    for split, counts in manifest["counts"].items():
+        if counts["documents"]:  # Megatron cannot open an empty shard
+            for kind, facts in (("bin", counts), ("idx", {})):
+                path = output.file(f"{split}.{kind}")
+                files[f"{split}-{part}.{kind}"] = (path, manifest["files"][path.name] | facts)
+    return files
+
+
+def manifest_of(files: Files, tokenizer: str, vocabulary_size: int) -> dict[str, Any]:
+    splits = {}
+    for split in SPLITS:
+        own = {
+            n.removesuffix(".bin"): e for n, e in sorted(files.items()) if n.startswith(split) and n.endswith(".bin")
+        }
+        totals = {what: sum(entry[what] for entry in own.values()) for what in ("documents", "tokens")}
+        splits[split] = totals | {"shards": list(own)}
+    return {"tokenizer": tokenizer, "vocabulary_size": vocabulary_size, **splits, "files": files}

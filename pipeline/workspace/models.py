@@ -8,25 +8,45 @@ from typing import Any
 from pipeline.errors import WenmaiError
 from pipeline.graph import STAGES
 from pipeline.job import Job
+from pipeline.progress import log
 from pipeline.settings.loading import DEFAULTS
-from pipeline.workspace.layout import Pin
-from pipeline.workspace.storage import MANIFEST, fingerprint, is_whole, read_json, write_json
+from pipeline.settings.sections import Settings
+from pipeline.workspace.layout import Pin, State
+from pipeline.workspace.mirror import mirror, pull, push
+from pipeline.workspace.storage import (
+    MANIFEST,
+    Files,
+    Place,
+    damaged,
+    describe,
+    fingerprint,
+    read_manifest,
+    sizes_under,
+    write_json,
+)
 
 
 @dataclass(frozen=True)
 class Model:
-    folder: Path
+    """Small enough to send to a task."""
+
+    folder: Place
+    files: Files
     summary: dict[str, Any]  # what the fit reported
 
     @property
     def fingerprint(self) -> str:
         return self.folder.name
 
+    def local(self) -> Path:
+        """A folder on this machine that has the files."""
+        return pull(self.folder, self.files)
+
 
 def pinned(job: Job, name: str) -> Model | None:
     """The model in use, or None if it has yet to be fitted for this job's reference and settings."""
-    pin = job.workspace.state().models.get(name)
-    return _stored(job.workspace.model(pin.fingerprint)) if pin and pin.asked == _asked(job, name) else None
+    pin = _pin(job.workspace.state(), job.settings, name)
+    return _stored(job.workspace.model(pin)) if pin else None
 
 
 def require(job: Job, name: str) -> Model:
@@ -43,33 +63,51 @@ def fit(job: Job, name: str, data: Any, build: Callable[[Path], dict[str, Any]])
     """
     stage = STAGES[name]
     settings = getattr(job.settings, str(stage.settings)).measuring()
-    folder = job.workspace.model(fingerprint(name, stage.version, settings, _needed(job, name), data))
+    needed = _needed(job.workspace.state(), job.settings, name)
+    folder = job.workspace.model(fingerprint(name, stage.version, settings, needed, data))
     reused = _stored(folder) is not None
     if not reused:
-        folder.mkdir(parents=True, exist_ok=True)
-        summary = build(folder)
-        paths = sorted(path for path in folder.rglob("*") if path.is_file() and path != folder / MANIFEST)
-        files = {str(path.relative_to(folder)): {"bytes": path.stat().st_size} for path in paths}
-        write_json(folder / MANIFEST, {"model": name, "settings": settings, "summary": summary, "files": files})
+        store(folder, build, model=name, settings=settings)
     with job.workspace.amending() as state:
-        state.models[name] = Pin(fingerprint=folder.name, asked=_asked(job, name))
+        batches = len(job.workspace.batches())
+        state.models[name] = Pin(fingerprint=folder.name, asked=_asked(state, job.settings, name), batches=batches)
     return f"{'reused' if reused else 'stored'} models/{folder.name}"
 
 
-def _stored(folder: Path) -> Model | None:
-    manifest = read_json(folder / MANIFEST)
-    return Model(folder, manifest["summary"]) if manifest and is_whole(folder, manifest["files"]) else None
+def store(folder: Place, build: Callable[[Path], dict[str, Any]], **facts: Any) -> Model:
+    """The model in `folder`, which `build` writes unless it is there."""
+    if model := _stored(folder):
+        return model
+    for name in damaged(folder, (read_manifest(folder / MANIFEST) or {}).get("files", {})):
+        log.warning("%s is missing or cut short, and is rebuilt.", folder / name)
+    local = mirror(folder)
+    local.mkdir(parents=True, exist_ok=True)
+    summary = build(local)
+    files = {name: describe(local / name) for name in sizes_under(local) if name != MANIFEST}
+    push(folder, files)
+    write_json(folder / MANIFEST, facts | {"summary": summary, "files": files})
+    return Model(folder, files, summary)
 
 
-def _needed(job: Job, name: str) -> list[str | None]:
-    models = (pinned(job, need) for need in STAGES[name].needs if STAGES[need].makes == "model")
-    return [model.fingerprint if model else None for model in models]
+def _stored(folder: Place) -> Model | None:
+    manifest = read_manifest(folder / MANIFEST)
+    whole = manifest and not damaged(folder, manifest["files"])
+    return Model(folder, manifest["files"], manifest["summary"]) if whole else None
 
 
-def _asked(job: Job, name: str) -> str:
+def _pin(state: State, settings: Settings, name: str) -> str | None:
+    pin = state.models.get(name)
+    return pin.fingerprint if pin and pin.asked == _asked(state, settings, name) else None
+
+
+def _needed(state: State, settings: Settings, name: str) -> list[str | None]:
+    return [_pin(state, settings, need) for need in STAGES[name].needs if STAGES[need].makes == "model"]
+
+
+def _asked(state: State, settings: Settings, name: str) -> str:
     """Covers only what the user changed. A new batch, a new default or a new version of Wenmai refits nothing."""
     section = str(STAGES[name].settings)
-    measuring = getattr(job.settings, section).measuring()
-    named = {key: value for key, value in measuring.items() if value != DEFAULTS[section][key]}
-    reference = job.workspace.state().reference if name == "reference" else None
-    return fingerprint(named, _needed(job, name), reference)
+    named = {
+        key: value for key, value in getattr(settings, section).measuring().items() if value != DEFAULTS[section][key]
+    }
+    return fingerprint(named, _needed(state, settings, name), state.reference if name == "reference" else None)

@@ -2,31 +2,34 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pipeline.errors import WenmaiError
-from pipeline.workspace.storage import checksum, is_whole, read_json, replacing, write_json
+from pipeline.progress import log
+from pipeline.workspace.storage import Place, damaged, describe, read_manifest, write_json
+from pipeline.workspace.tables import read_table, write_tables
 
 
 @dataclass(frozen=True)
 class Output:
-    folder: Path
+    folder: Place
     part: int
     fingerprint: str  # covers all that changes a row's values
     gate: str = ""  # covers all that changes which rows need values
 
-    def file(self, suffix: str = "parquet") -> Path:
+    def file(self, suffix: str = "parquet") -> Place:
         return self.folder / f"{self.part:05}-{self.fingerprint}.{suffix}"
 
+    def inspect(self) -> tuple[dict[str, Any] | None, list[str]]:
+        """The manifest, if its files have the sizes that it records, and the names of those that do not."""
+        manifest = read_manifest(self.file("json"))
+        lost = damaged(self.folder, manifest["files"]) if manifest else []
+        return None if lost else manifest, lost
+
     def manifest(self) -> dict[str, Any] | None:
-        """The manifest, if it is there and its files have the sizes that it records."""
-        manifest = read_json(self.file("json"))
-        files = {self.file(suffix).name: recorded for suffix, recorded in (manifest or {}).get("files", {}).items()}
-        return manifest if is_whole(self.folder, files) else None
+        return self.inspect()[0]
 
     def required_manifest(self) -> dict[str, Any]:
         manifest = self.manifest()
@@ -34,26 +37,27 @@ class Output:
             raise WenmaiError(f"{self.file('*')} is missing or cut short. Run again to rebuild it.")
         return manifest
 
-    def done(self) -> bool:
-        manifest = self.manifest()
+    def done(self, *, warn: bool = False) -> bool:
+        manifest, lost = self.inspect()
+        for name in lost if warn else ():
+            log.warning("%s is missing or cut short, and is rebuilt.", self.folder / name)
         return manifest is not None and manifest["gate"] == self.gate
 
     def read(self, columns: list[str] | None = None) -> pa.Table:
-        with pq.ParquetFile(self.file()) as file:
-            return file.read(columns, use_threads=False)
+        return read_table(self.file(), columns)
 
     def write(self, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-        """Write a row group for each table, so that readers can take one at a time."""
-        labels = [name for name in ("reason", "source") if name in schema.names]
-        with (
-            replacing(self.file()) as temporary,
-            pq.ParquetWriter(temporary, schema, compression="zstd", use_dictionary=labels) as writer,
-        ):
-            for table in tables:
-                writer.write_table(table)
+        write_tables(self.file(), schema, tables)
 
-    def commit(self, suffixes: Iterable[str] = ("parquet",), **counts: Any) -> dict[str, Any]:
-        files = {s: {"bytes": self.file(s).stat().st_size, "sha256": checksum(self.file(s))} for s in suffixes}
-        manifest = {"gate": self.gate, "files": files, **counts}
+    def commit(self, suffixes: Iterable[str] = ("parquet",), **facts: Any) -> dict[str, Any]:
+        """`files`, among the facts, lists files of other outputs in the folder that this one stands on."""
+        own = {self.file(suffix).name: describe(self.file(suffix)) for suffix in suffixes}
+        manifest = {"gate": self.gate, **facts, "files": facts.get("files", {}) | own}
         write_json(self.file("json"), manifest)
         return manifest
+
+    def rewrite(self, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+        """Replace finished output. In between the manifest vouches for no size, so a kill leaves one or the other."""
+        facts = self.commit((), **self.required_manifest() | {"files": {}})
+        self.write(schema, tables)
+        self.commit(**facts)

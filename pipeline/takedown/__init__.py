@@ -1,0 +1,1 @@
+"""What `wenmai remove` has named, and its copies."""

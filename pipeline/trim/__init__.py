@@ -1,0 +1,1 @@
+"""Lines that recur across documents, such as the boilerplate that extraction missed."""
