@@ -67,6 +67,10 @@ def _start(job: Job) -> "SparkContext":
     properties = {
         "spark.app.name": "wenmai",
         "spark.master": settings.master,
+        "spark.python.daemon.module": "spark_jobs.daemon",
+        # Over TCP each task waits 40 ms for an acknowledgement. A socket's path has to be short, as TMPDIR may not be.
+        "spark.python.unix.domain.socket.enabled": "true",
+        "spark.python.unix.domain.socket.dir": "/tmp",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.driver.extraJavaOptions": " ".join(options),

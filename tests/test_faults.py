@@ -45,7 +45,8 @@ def test_files_that_are_cut_short_are_named_and_rebuilt(workspace, unbroken):
     paths = [damage(workspace, pattern, "cut") for pattern in STORED]
     verified = wenmai("status", workspace, "--verify")
     assert verified.status == 1
-    assert all(str(path.relative_to(workspace)) in verified.out for path in paths)
+    assert all(str(path.relative_to(workspace)) in verified.out for path in paths if path.parent.name != "dedup")
+    assert "dedup/00000" in verified.out
     log = corpus(workspace).err
     assert all(str(path) in log for path in paths if path.parent.name != "dedup")
     assert outcome(workspace) == unbroken

@@ -23,6 +23,7 @@ def leases(s3, request, monkeypatch):
     return Workspace.at(f"s3://bucket/{request.node.name}").root / ".lock"
 
 
+@pytest.mark.slow
 def test_a_refresh_and_a_purge_give_what_they_give_in_a_folder(s3, workspace, articles, tmp_path):
     wenmai("prune", workspace, "--yes")
     files = [

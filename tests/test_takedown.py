@@ -24,7 +24,7 @@ def remove(workspace, *flags, answer=""):
 
 def files_with(folder, text, shards):
     """Where a stretch of the text is, as UTF-8, inside Parquet, or as the tokens of these shards."""
-    words = max(text.split("\n")[0][:250].split(), key=len)[:30]
+    words = max(text[100:280].split(), key=len)[-30:]  # other pages of the sample quote the starts of articles
     tokens = Encoder(shards).encode(Chars.of([words], views.verbatim()))[0][:-1].astype(np.uint16).tobytes()
 
     def has_it(path):

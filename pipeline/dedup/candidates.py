@@ -97,6 +97,7 @@ def verified(parts: Sequence[Part], blocks: Iterable[np.ndarray]) -> Iterator[np
             signatures, digests, ids = (column[row_of(signed["leader"])] for column in stored(position))
             links = np.zeros(len(signed), LINK)
             links[["doc", "leader", "rank"]], links["leader_id"] = signed[["doc", "leader", "rank"]], ids
+            links["leader_digest"] = digests
             links["similarity"] = minhash.similarity(signed["signature"], signatures, signed["digest"] == digests)
             found.append(links[links["similarity"] >= parts[position].settings.dedup.similarity])
         yield np.concatenate(found)

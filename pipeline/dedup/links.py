@@ -14,7 +14,7 @@ from pipeline.workspace.parts import Part
 LINK = np.dtype(
     [
         *[("doc", "i8"), ("leader", "i8"), ("rank", "u8")],
-        *[("leader_id", "S24"), ("similarity", "f8"), ("copies", "i4"), ("state", "i4")],
+        *[("leader_id", "S24"), ("leader_digest", "u8"), ("similarity", "f8"), ("copies", "i4"), ("state", "i4")],
     ]
 )
 OPEN = 0  # the leader may or may not survive
@@ -49,7 +49,7 @@ def offer(rows: np.ndarray) -> np.ndarray:
 def accept(links: np.ndarray) -> np.ndarray:
     """A document with settled links keeps only the one to the most similar survivor."""
     settled = links[links["state"] == SETTLED]
-    settled = settled.take(np.lexsort((settled["leader"], -settled["similarity"], settled["doc"])))
+    settled = settled.take(np.lexsort((settled["leader_digest"], -settled["similarity"], settled["doc"])))
     dropped, best = np.unique(settled["doc"], return_index=True)
     return np.concatenate([settled[best], links[~np.isin(links["doc"], dropped)]])
 

@@ -32,14 +32,15 @@ _stopped: dict[tuple[str, str, int], tuple[int, Iterator[Record]]] = {}
 def sliced(source: Source, size: float, stream_size: float, limit: int) -> list[Source]:
     """Slices of about `size` stored bytes, or `stream_size` where each worker has to read up to its own."""
     kind, compression = kind_of(source.uri)
-    if source.size < 2 * size or kind == "html":
+    may_seek = kind in ("parquet", "json") and compression is None
+    if source.size < 2 * (size if may_seek else stream_size) or kind == "html":
         return [source]
     unit: Literal["bytes", "records"] = "records"
     total = 0
     with open_raw(source.uri) as file, suppress(UsageError, pa.ArrowInvalid):  # extraction reports a bad file
-        if (kind, compression) == ("parquet", None):
+        if may_seek and kind == "parquet":
             total = pq.ParquetFile(file).metadata.num_rows
-        elif (kind, compression) == ("json", None) and _is_in_lines(file.read(HEAD)):
+        elif may_seek and _is_in_lines(file.read(HEAD)):
             unit, total = "bytes", source.size
         elif source.size >= 2 * stream_size:
             file.seek(0)

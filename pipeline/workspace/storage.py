@@ -85,10 +85,15 @@ def write_json(path: Place, value: Any) -> None:
         temporary.write_text(json.dumps(value, ensure_ascii=False, indent=1) + "\n", "utf-8")
 
 
+def read_bytes(path: Place) -> bytes:
+    """In one request, so that the file may be replaced meanwhile."""
+    return path.read_bytes() if isinstance(path, Path) else path.fs.cat_file(path.path, max_concurrency=1)
+
+
 def read_json(path: Place, parse: Callable[[bytes], Any] = json.loads) -> Any:
     """The file's value, or None if there is no such file."""
     try:
-        return parse(path.read_bytes())
+        return parse(read_bytes(path))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except ValueError as error:
@@ -103,7 +108,7 @@ def read_manifest(path: Place) -> Any:
 
 def read_json_lines(path: Place) -> list[Any]:
     """Empty if there is no such file. A last line that is still being written is left out."""
-    return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
+    return [json.loads(line) for line in read_bytes(path).split(b"\n")[:-1]] if path.exists() else []
 
 
 def names_in(folder: Place) -> list[str]:

@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from upath import UPath
 
 from pipeline.errors import WenmaiError
-from pipeline.workspace.storage import Place, replacing
+from pipeline.workspace.storage import Place, read_bytes, replacing
+
+_SMALL = 1 << 20
 
 
 def write_tables(path: Place, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
@@ -28,7 +32,7 @@ def write_tables(path: Place, schema: pa.Schema, tables: Iterable[pa.Table]) -> 
 def opened(path: Place) -> Iterator[pq.ParquetFile]:
     try:
         with (
-            nullcontext(path) if isinstance(path, Path) else path.open("rb", cache_type="none") as source,
+            nullcontext(path) if isinstance(path, Path) else _open_remote(path) as source,
             pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False) as file,
         ):
             yield file
@@ -36,6 +40,14 @@ def opened(path: Place) -> Iterator[pq.ParquetFile]:
         if type(error) not in (pa.ArrowInvalid, OSError) or getattr(error, "errno", None):  # the disk or the network
             raise
         raise WenmaiError(f"{path} is damaged. Delete it, and run `wenmai corpus` to rebuild it.") from None
+
+
+def _open_remote(path: UPath) -> Any:
+    """Only the wanted columns are fetched, unless one request for the whole file is quicker."""
+    size = path.stat().st_size
+    if size < _SMALL:
+        return pa.BufferReader(read_bytes(path))
+    return path.fs.open(path.path, "rb", cache_type="none", size=size)
 
 
 def read_table(path: Place, columns: list[str] | None = None) -> pa.Table:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pipeline.progress import log
-from pipeline.workspace.storage import Place, copy, delete, read_json, read_manifest, write_json
+from pipeline.workspace.storage import Place, copy, delete, read_bytes, read_json, read_manifest, write_json
 
 
 def spare_of(path: Place) -> Place:
@@ -20,7 +20,7 @@ def write(path: Place, value: Any) -> None:
 def read(path: Place, parse: Callable[[bytes], Any] = json.loads) -> Any:
     """None if neither copy is there. Raises if the only copies are damaged."""
     try:
-        return parse(path.read_bytes())
+        return parse(read_bytes(path))
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return read_json(spare_of(path), parse) or read_json(path, parse)
 

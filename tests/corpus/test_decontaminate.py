@@ -42,14 +42,14 @@ def test_what_counts_as_holding_an_example(tmp_path, articles):
 
 def test_an_evaluation_set_reaches_old_batches_and_so_does_an_edit_to_it(workspace, tmp_path):
     first, second = wenmai("docs", workspace).records[:2]
-    task = write_task(tmp_path / "task", "dev.jsonl.gz", [{"text": first["text"][30:70], "label": "0"}])
+    task = write_task(tmp_path / "task", "dev.jsonl.gz", [{"text": first["text"][-40:], "label": "0"}])
     assert "perplexity: scored 0" in corpus(workspace, "--set", f"decontaminate.tasks={task}").err
     assert manifest(workspace, 2)["counts"]["dropped"]["contaminated"] == 1
     assert all(
         words in wenmai("explain", workspace, first["id"]).out for words in ("as contaminated", "task/dev.jsonl.gz:1")
     )
 
-    write_task(task, "dev.jsonl.gz", [{"text": second["text"][30:70], "label": "0"}])
+    write_task(task, "dev.jsonl.gz", [{"text": second["text"][-40:], "label": "0"}])
     corpus(workspace)
     assert [r["id"] for r in wenmai("docs", workspace, "--all").records if r["reason"] == "contaminated"] == [
         second["id"]

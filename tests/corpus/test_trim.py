@@ -37,7 +37,7 @@ def trimmed(tmp_path_factory, bodies):
     ]
     write_jsonl(folder / "in/revised.jsonl", revisions)
     write_jsonl(folder / "in/stub.jsonl", [bodies[72][0][:85] + "。\n" + FOOTER])
-    write_jsonl(folder / "in/twin.jsonl", [bodies[73][0][:130], bodies[73][0][:130] + "\n" + FOOTER])
+    write_jsonl(folder / "in/twin.jsonl", ["".join(bodies[73])[:130] + end for end in ("", "\n" + FOOTER)])
     records = {}
     for record in deduplicated(folder / "w", folder / "in"):
         records.setdefault(record["url"].split("/")[3], []).append(record)
