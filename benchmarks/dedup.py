@@ -3,6 +3,7 @@
     python -m benchmarks.dedup accuracy REFERENCE
     python -m benchmarks.dedup speed REFERENCE [--peer PYTHON_WITH_DATATROVE]
     python -m benchmarks.dedup copies REFERENCE
+    python -m benchmarks.dedup extremes REFERENCE
     python -m benchmarks.dedup refresh REFERENCE
 
 REFERENCE is a folder of real prose, as `.jsonl.gz`. Run it on an idle machine.
@@ -96,6 +97,7 @@ def speed(arguments: argparse.Namespace, scratch: Path) -> None:
             )
         figures = f"{cost.seconds:.1f} | {cost.cpu:.1f} | {size / cost.cpu:.2f} | {cost.peak_mb:,.0f}"
         print(f"| {name} | {size:,} | {count:,} | {figures} |", flush=True)
+        print(cost.log if arguments.logs and name == "Wenmai" else "", end="")
 
 
 def copies(arguments: argparse.Namespace, scratch: Path) -> None:
@@ -111,6 +113,29 @@ def copies(arguments: argparse.Namespace, scratch: Path) -> None:
         )
 
 
+def extremes(arguments: argparse.Namespace, scratch: Path) -> None:
+    """From input through dedup, with the least memory that Spark's driver accepts."""
+    rng, text = random.Random(0), "".join(real_texts(arguments.reference))
+    sentences = [sentence + "。" for sentence in text.replace("\n", "").split("。") if 30 < len(sentence) < 50]
+    inputs = {
+        "One novel of 1,000,000 characters": [[text[:1_000_000]]],
+        "100,000 files of one document": (["".join(rng.choices(sentences, k=4))] for _ in range(100_000)),
+        "One file of 1,200,000 documents": [("".join(rng.choices(sentences, k=4)) for _ in range(1_200_000))],
+    }
+    print("| | parts | MB of signatures | seconds | CPU seconds | peak MB |\n|---|---|---|---|---|---|")
+    for number, (name, files) in enumerate(inputs.items()):
+        folder, out = scratch / f"in{number}", scratch / f"out{number}"
+        folder.mkdir()
+        for index, texts in enumerate(files):
+            write_rows(folder / f"{index}.jsonl", (("", text) for text in texts))
+        settings = ["--set", "spark.conf.spark.driver.memory=480m", "--set", "extract.trim_plain_text=false"]
+        cost = measure([WENMAI, "corpus", folder, "--out", out, "--until", "dedup", *settings], CAP_MB)
+        sizes = [path.stat().st_size for path in out.glob("batches/*/signatures/*.parquet")]
+        figures = f"{sum(sizes) / 1e6:,.0f} | {cost.seconds:.1f} | {cost.cpu:.1f} | {cost.peak_mb:,.0f}"
+        print(f"| {name} | {len(sizes)} | {figures} |", flush=True)
+        print(cost.log if arguments.logs else "", end="")
+
+
 def refresh(arguments: argparse.Namespace, scratch: Path) -> None:
     """With default settings, from text to shards."""
     size = arguments.megabytes[0]
@@ -123,7 +148,7 @@ def refresh(arguments: argparse.Namespace, scratch: Path) -> None:
 
 
 def main() -> None:
-    benchmarks = {function.__name__: function for function in (accuracy, speed, copies, refresh)}
+    benchmarks = {function.__name__: function for function in (accuracy, speed, copies, extremes, refresh)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("reference", type=Path)

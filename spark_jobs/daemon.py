@@ -5,8 +5,11 @@ objects that imports make are put out of the collector's reach.
 """
 
 import gc
-import runpy
 import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 _modules_seen = 0
 
@@ -18,7 +21,17 @@ def _freeze_imports(phase: str, info: dict[str, int]) -> None:
         gc.freeze()
 
 
+def _quietly(worker: Callable[..., int], *arguments: Any) -> int:
+    """Spark hangs up on a worker that has been idle for a minute, which would then print a traceback."""
+    with suppress(BrokenPipeError):
+        return worker(*arguments)
+    return 1
+
+
 if __name__ == "__main__":
+    from pyspark import daemon
+
     gc.set_threshold(20_000)
     gc.callbacks.append(_freeze_imports)
-    runpy.run_module("pyspark.daemon", run_name="__main__")
+    daemon.worker = partial(_quietly, daemon.worker)
+    daemon.manager()

@@ -1,11 +1,13 @@
 """The one Spark context of a process. It starts when a stage first has work for it."""
 
+import atexit
 import logging
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import warnings
 from importlib import resources
 from pathlib import Path
@@ -68,13 +70,19 @@ def _start(job: Job) -> "SparkContext":
         "spark.app.name": "wenmai",
         "spark.master": settings.master,
         "spark.python.daemon.module": "spark_jobs.daemon",
-        # Over TCP each task waits 40 ms for an acknowledgement. A socket's path has to be short, as TMPDIR may not be.
-        "spark.python.unix.domain.socket.enabled": "true",
-        "spark.python.unix.domain.socket.dir": "/tmp",
+        "spark.shuffle.readHostLocalDisk": "false",  # executors on one host may be in containers of their own
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.driver.extraJavaOptions": " ".join(options),
     }
+    if settings.master.startswith("local"):
+        # Over TCP each task waits 40 ms for an acknowledgement. A socket's path has to be short, as TMPDIR may not be.
+        sockets = tempfile.mkdtemp(prefix="wenmai-", dir="/tmp")
+        atexit.register(shutil.rmtree, sockets, ignore_errors=True)
+        properties |= {
+            "spark.python.unix.domain.socket.enabled": "true",
+            "spark.python.unix.domain.socket.dir": sockets,
+        }
     log.info("Starting Spark on %s", settings.master)
     logging.getLogger("py4j").setLevel(logging.WARNING)  # it reports each connection that it closes
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # Wenmai uses no pandas

@@ -29,6 +29,8 @@ _EXPECTED = re.compile(
 )
 _NOT_INSTALLED = re.compile(r"No module named '(?:pipeline|spark_jobs)")
 
+SECONDS_BETWEEN_LOOKS = 0.5
+
 # Ctrl-C reaches only the main thread. Py4J does not survive it in mid-call, so Spark is called from this one.
 _caller = ThreadPoolExecutor(1)
 
@@ -89,7 +91,7 @@ def _explained(label: str, trace: str, message: str) -> WenmaiError:
 def _watch(spark: "SparkContext", update: Callable[..., None], finished: threading.Event) -> None:
     tracker = spark.statusTracker()
     steps: dict[int, int] = {}  # Spark's stages, in the order they began
-    while not finished.wait(0.5):
+    while not finished.wait(SECONDS_BETWEEN_LOOKS):
         for stage in tracker.getActiveStageIds()[:1]:
             if info := tracker.getStageInfo(stage):
                 step = steps.setdefault(stage, len(steps) + 1)

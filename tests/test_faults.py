@@ -6,10 +6,12 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
 
+from pipeline.graph import STAGES
 from tests.command import EXECUTABLE, SMALL, can_mount, corpus, outcome, snapshot, wait_until, wenmai
 
 STEPS = ("extract", "filter", "trim", "signatures", "dedup", "perplexity", "quality", "release")
@@ -88,7 +90,8 @@ def command(sample, out):
 
 def start(sample, out):
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    return psutil.Popen(command(sample, out), start_new_session=True, **pipes)
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # even if the tests run in the background
+    return psutil.Popen(command(sample, out), start_new_session=True, preexec_fn=heed_ctrl_c, **pipes)
 
 
 def finish(process):
@@ -150,21 +153,7 @@ def test_ctrl_c_gives_one_message(sample, fitted, unbroken, after):
     wait_until(lambda: list(fitted.glob(f"batches/0001/{after}")))
     os.killpg(process.pid, signal.SIGINT)
     _, log = process.communicate()
-    stages = (
-        "fetch",
-        "extract",
-        "filter",
-        "trim",
-        "dedup",
-        "decon",
-        "takedown",
-        "reference",
-        "kenlm",
-        "gpt",
-        "c",
-        "Starting",
-        "WARNING: Using",
-    )
+    stages = (*(f"{name}: " for name in STAGES), "Starting Spark", "WARNING: Using incubator")
     assert [line for line in log.splitlines() if not line.startswith(stages)] == [
         "error: Interrupted. Finished work is kept: run the same command to go on."
     ]

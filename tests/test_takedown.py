@@ -69,6 +69,9 @@ def test_a_removed_page_leaves_the_release_and_its_copies_stay_out(workspace, sh
     assert manifest(workspace, 2)["counts"]["kept"] == manifest(workspace, 1)["counts"]["kept"] - 1
     assert "dropped as removed" in wenmai("explain", workspace, shown["url"]).out
 
+    unfinished = wenmai("docs", workspace, "--set", "filter.min_characters=5").records
+    assert shown["id"] not in {record["id"] for record in unfinished}
+
     copies = [shown["text"], edited(shown["text"], 1, random.Random(0)), OpenCC("s2t").convert(shown["text"])]
     corpus(workspace, write_jsonl(tmp_path / "copies.jsonl", copies))
     assert manifest(workspace, 3)["files"] == manifest(workspace, 2)["files"]

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from pipeline.cli.output import print_table, printable
+from pipeline.cli.reading import verdicts_so_far
 from pipeline.errors import UsageError
 from pipeline.job import Job
 from pipeline.records import COLUMNS, records
@@ -40,7 +41,7 @@ def _find(parts: list[Part], wanted: str) -> Iterator[tuple[Part, dict[str, Any]
             keys = part.outputs["extract"].read(["id", "url"])
             matches = pc.or_kleene(pc.equal(keys["id"], wanted), pc.equal(keys["url"], wanted)).fill_null(False)
             for row in np.flatnonzero(matches.to_numpy()):
-                verdicts = part.verdicts(stage)
+                verdicts = verdicts_so_far(part, stage, part.workspace.state().takedowns)
                 ((rows, table),) = part.documents(np.arange(len(keys)) == row, [*COLUMNS, "source"], verdicts.trimmed)
                 notes = {name: note for name in ("example", "takedown") if (note := verdicts.note(name, rows)[0])}
                 yield part, next(records(table, rows, verdicts)), {"file": table["source"][0].as_py()} | notes

@@ -10,8 +10,10 @@ from pipeline.cli.output import print_records
 from pipeline.job import Job
 from pipeline.progress import log
 from pipeline.records import COLUMNS, records
-from pipeline.verdicts import decide
-from pipeline.workspace.parts import DECIDING, parts_of
+from pipeline.takedown.targets import naming
+from pipeline.verdicts import REASONS, Verdicts, decide
+from pipeline.workspace.layout import Takedown
+from pipeline.workspace.parts import DECIDING, Part, parts_of
 
 
 def preview(job: Job) -> None:
@@ -33,14 +35,24 @@ def preview(job: Job) -> None:
     warn_unreadable(unreadable)
 
 
+def verdicts_so_far(part: Part, stage: str, takedowns: list[Takedown]) -> Verdicts:
+    """A page that is taken down is never shown as kept, however few stages have run."""
+    verdicts = part.verdicts(stage)
+    if takedowns and "takedown" not in verdicts.notes:
+        named = naming(takedowns, part.outputs["extract"].read(["url"])["url"].to_pylist()) < len(takedowns)
+        verdicts.reason[named] = REASONS.index("removed")
+    return verdicts
+
+
 def docs(job: Job, everything: bool) -> None:
     job.workspace.require()
+    takedowns = job.workspace.state().takedowns
     reached = [(part, part.reached()) for part in parts_of(job)]
     for stage, count in Counter(stage for _, stage in reached if stage != DECIDING[-1]).items():
         how_far = f"have run as far as {stage}" if stage else "are not extracted yet"
         log.info("With these settings, %d of %d parts %s.", count, len(reached), how_far)
     for part, stage in reached:
         if stage:
-            verdicts = part.verdicts(stage)
+            verdicts = verdicts_so_far(part, stage, takedowns)
             for rows, table in part.documents(verdicts.kept | everything, COLUMNS, verdicts.trimmed):
                 print_records(records(table, rows, verdicts))

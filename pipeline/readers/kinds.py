@@ -54,7 +54,7 @@ def kind_of(uri: str) -> tuple[str | None, str | None]:
 
 def open_raw(uri: str) -> BinaryIO:
     system, path = fsspec.url_to_fs(uri)
-    return system.open(path, "rb")
+    return system.open(path, "rb", block_size=8 << 20)  # s3fs would fetch 50 MB for a look at the head
 
 
 def read(uri: str, limit: int, opener: Opener = open_raw) -> Iterator[Record]:

@@ -78,6 +78,7 @@ class Workspace:
     def require(self) -> None:
         if not self.exists():
             raise UsageError(f"{self.root} is not a workspace. `wenmai corpus INPUT --out {self.root}` makes one.")
+        self.state()  # raises if the format is another
 
     def require_usable(self) -> None:
         """Refuse a place that is neither a workspace nor free to become one."""

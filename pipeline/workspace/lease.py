@@ -30,6 +30,9 @@ def leased(leases: UPath) -> Iterator[None]:
     lease = _take(leases, holder)
     ended, lost = threading.Event(), threading.Event()
     renewer = threading.Thread(target=_renew, args=(lease, holder, ended, lost), daemon=True)
+    # A job in the background ignores SIGINT, so the renewer stops it with another signal.
+    in_main = threading.current_thread() is threading.main_thread()
+    handler = signal.signal(signal.SIGUSR1, signal.default_int_handler) if in_main else None
     renewer.start()
     try:
         yield
@@ -40,6 +43,8 @@ def leased(leases: UPath) -> Iterator[None]:
     finally:
         ended.set()
         renewer.join()
+        if in_main:
+            signal.signal(signal.SIGUSR1, handler)
         with suppress(Exception):  # a lease that cannot be freed expires
             lease.write_bytes(b"{}")
 
@@ -93,7 +98,7 @@ def _renew(lease: UPath, holder: dict[str, Any], ended: threading.Event, lost: t
             break
     if not ended.is_set():
         lost.set()
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR1)
 
 
 def _is_newest(lease: UPath) -> bool:

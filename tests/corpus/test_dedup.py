@@ -1,5 +1,7 @@
 import random
+import re
 import shutil
+import subprocess
 import tracemalloc
 from itertools import combinations
 
@@ -15,7 +17,7 @@ from benchmarks.made_up_text import edited
 from pipeline.dedup import candidates, links, minhash
 from pipeline.text import views
 from pipeline.text.chars import Chars
-from tests.command import deduplicated, snapshot, write_jsonl
+from tests.command import EXECUTABLE, corpus, deduplicated, snapshot, write_jsonl
 
 
 def shingle_hash(shingle):
@@ -185,3 +187,24 @@ def test_a_later_batch_loses_to_an_earlier_one_and_leaves_it_alone(planted, tmp_
     assert {r["duplicate_of"] for r in both[10:]} - {None} == {r["id"] for r in first if r["kept"]}
     assert snapshot(tmp_path / "w/batches/0001") == before
     assert deduplicated(tmp_path / "w", later) == both
+
+
+def test_every_phase_reports_progress(planted, tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.progress.SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("spark_jobs.tasks.SECONDS_BETWEEN_LOOKS", 0.005)
+    log = corpus(tmp_path, planted, "--until", "dedup").err
+    for phase in ("trim of batch 1", "signatures", "dedup of batch 1"):
+        assert re.search(rf"^{phase}: \d+/\d+", log, re.MULTILINE)
+    assert "step 3" in log
+
+
+@pytest.mark.slow
+def test_dedup_ends_with_far_more_signatures_than_the_driver_may_receive(articles, tmp_path):
+    rng = random.Random(0)
+    source = write_jsonl(tmp_path / "a.jsonl", (edited(rng.choice(articles)[:200], 1, rng) for _ in range(40_000)))
+    limit = "spark.conf.spark.driver.maxResultSize=100k"
+    command = [EXECUTABLE, "corpus", source, "--out", tmp_path / "w", "--until", "dedup", "--set", limit]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert sum(path.stat().st_size for path in tmp_path.glob("w/batches/*/signatures/*.parquet")) > 100 * 100_000
+    assert int(re.search(r"found ([\d,]+) duplicates", done.stderr)[1].replace(",", "")) > 30_000
