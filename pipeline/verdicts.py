@@ -46,6 +46,9 @@ class Rule:
     def limit(self, settings: Settings) -> float:
         return attrgetter(self.setting)(settings) if self.fixed_limit is None else self.fixed_limit
 
+    def breaks(self, scores: np.ndarray | float, settings: Settings) -> np.ndarray:
+        return (np.less if self.drops == "below" else np.greater)(scores, self.limit(settings))
+
 
 # The first rule that a document breaks gives its reason.
 RULES = (
@@ -71,11 +74,15 @@ class Verdicts:
     reason: np.ndarray  # an index into REASONS, or KEPT
     notes: dict[str, pa.ChunkedArray]  # the stages' columns of text: duplicate_of, example, takedown
     scores: dict[str, np.ndarray]  # NaN where an earlier stage dropped the document
-    kept_after: dict[str, int]  # by stage
+    left_after: dict[str, np.ndarray]  # by stage, the documents that were still kept
 
     @property
     def kept(self) -> np.ndarray:
         return self.reason == KEPT
+
+    @property
+    def kept_after(self) -> dict[str, int]:
+        return {stage: int(left.sum()) for stage, left in self.left_after.items()}
 
     @property
     def trimmed(self) -> np.ndarray:
@@ -93,13 +100,18 @@ class Verdicts:
         return {reason: int(count) for reason, count in zip(REASONS, counts, strict=True) if count}
 
 
+def perplexity_draws(documents: pa.Table, settings: Settings) -> np.ndarray:
+    """A document is kept if its chance is above its draw."""
+    return draw(documents["digest"].to_numpy(), "perplexity", settings.perplexity.seed)
+
+
 def decide(tables: Mapping[str, pa.Table], settings: Settings, normal: list[float] | None = None) -> Verdicts:
     """`tables` has what each stage stored, in the stages' order, for as many stages as have run."""
     codes = {name: code for code, name in enumerate(REASONS)}
     reason = pc.index_in(tables["extract"]["reason"], pa.array(REASONS)).fill_null(KEPT).to_numpy().astype(np.int8)
     notes = {}
     scores: dict[str, np.ndarray] = {}
-    kept_after = {}
+    left_after = {}
 
     def drop(where: np.ndarray, why: str) -> None:
         reason[where & (reason == KEPT)] = codes[why]
@@ -114,8 +126,7 @@ def decide(tables: Mapping[str, pa.Table], settings: Settings, normal: list[floa
                 scores[name] = np.where(reason == KEPT, table[name].cast(pa.float64()).to_numpy(), np.nan)
         for rule in RULES:
             if rule.stage == stage:
-                breaks = np.less if rule.drops == "below" else np.greater
-                drop(breaks(scores[rule.score], rule.limit(settings)), rule.reason)
+                drop(rule.breaks(scores[rule.score], settings), rule.reason)
         if stage == "dedup":
             drop(~np.isnan(scores["similarity"]), "duplicate")
         if stage == "takedown":
@@ -124,7 +135,6 @@ def decide(tables: Mapping[str, pa.Table], settings: Settings, normal: list[floa
         if stage == "perplexity" and normal is not None:
             scores["perplexity"] = combined(scores["kenlm_perplexity"], scores["gpt_perplexity"])
             scores["keep_chance"] = keep_chance(scores["perplexity"], normal, settings.perplexity)
-            drawn = draw(tables["extract"]["digest"].to_numpy(), "perplexity", settings.perplexity.seed)
-            drop(drawn >= scores["keep_chance"], "perplexity")
-        kept_after[stage] = int((reason == KEPT).sum())
-    return Verdicts(reason, notes, scores, kept_after)
+            drop(perplexity_draws(tables["extract"], settings) >= scores["keep_chance"], "perplexity")
+        left_after[stage] = reason == KEPT
+    return Verdicts(reason, notes, scores, left_after)

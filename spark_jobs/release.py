@@ -10,10 +10,10 @@ def run(job: Job) -> str | None:
     manifest.require_models(job)
     parts = parts_of(job)
     mended = len(each(job, "release", pending(parts, "release"), corpus.write_part))
-    files, counts, examples = manifest.gather(parts)
+    gathered = manifest.Gathered.of(parts)
     for number in job.workspace.releases():
         folder, stored = job.workspace.release(number), job.workspace.manifest(number)
-        mended += linking.mend([(folder, stored["files"])], files) + report.mend(folder, stored)
+        mended += linking.mend([(folder, stored["files"])], gathered.files) + report.mend(folder, stored)
     if not manifest.current(job, parts):
-        return manifest.assemble(job, parts, files, counts, examples)
+        return manifest.assemble(job, parts, gathered)
     return "restored what was lost" if mended else None

@@ -107,6 +107,14 @@ def test_explain_gives_scores_thresholds_and_the_survivor(demo, records):
     assert "dropped as low_quality" in wenmai("explain", demo, kept["id"], "--set", "quality.threshold=1").out
 
 
+@pytest.mark.parametrize("reason", ["too_short", "repetitive", "sensitive", "perplexity", "low_quality"])
+def test_the_setting_that_explain_names_changes_the_verdict(demo, records, reason):
+    record = next(record for record in records if record["reason"] == reason and "characters" in record["scores"])
+    flags = wenmai("explain", demo, record["id"]).out.partition("pass this stage with")[2].split()
+    assert flags
+    assert "kept through" in wenmai("explain", demo, record["id"], *flags).out
+
+
 def test_status_shows_batches_stages_releases_and_runs(demo):
     out = wenmai("status", demo).out
     assert all(words in out for words in ("crawl", "8 of 8 parts done", "t5-demo", "30 of 30", "gpt.tokens"))

@@ -37,7 +37,7 @@ def files_with(folder, text, shards):
 @pytest.fixture
 def shown(workspace):
     """A kept record that the first report shows."""
-    example = json.loads((workspace / "releases/1/examples.json").read_text())["kept"][0]
+    example = json.loads((workspace / "releases/1/examples.json").read_text())["verdict kept"][0]
     return next(record for record in wenmai("docs", workspace).records if record["id"] == example["id"])
 
 

@@ -10,8 +10,9 @@ from pipeline.cli.output import print_table, printable
 from pipeline.cli.reading import verdicts_so_far
 from pipeline.errors import UsageError
 from pipeline.job import Job
+from pipeline.perplexity.sampling import halving_to_keep
 from pipeline.records import COLUMNS, records
-from pipeline.verdicts import RULES
+from pipeline.verdicts import RULES, perplexity_draws
 from pipeline.workspace.parts import DECIDING, Part, parts_of
 
 
@@ -30,9 +31,11 @@ def explain(job: Job, wanted: str) -> None:
         for name, value in facts.items():
             print(f"{name:8}", printable(value))
         print()
-        rows = sorted(_scores(part, record["scores"]), key=lambda row: DECIDING.index(row[0]))
+        rows = sorted(_scores(part, record), key=lambda row: DECIDING.index(row[0]))
         if rows:
             print_table(("stage", "score", "value", "dropped if", "setting"), rows)
+        if changes := " ".join(f"--set {change}" for change in _to_pass(part, record)):
+            print(f"It would pass this stage with {changes}\n")
 
 
 def _find(parts: list[Part], wanted: str) -> Iterator[tuple[Part, dict[str, Any], dict[str, str]]]:
@@ -42,13 +45,29 @@ def _find(parts: list[Part], wanted: str) -> Iterator[tuple[Part, dict[str, Any]
             matches = pc.or_kleene(pc.equal(keys["id"], wanted), pc.equal(keys["url"], wanted)).fill_null(False)
             for row in np.flatnonzero(matches.to_numpy()):
                 verdicts = verdicts_so_far(part, stage, part.workspace.state().takedowns)
-                ((rows, table),) = part.documents(np.arange(len(keys)) == row, [*COLUMNS, "source"], verdicts.trimmed)
+                ((rows, table),) = part.documents(
+                    np.arange(len(keys)) == row, [*COLUMNS, "source", "digest"], verdicts.trimmed
+                )
                 notes = {name: note for name in ("example", "takedown") if (note := verdicts.note(name, rows)[0])}
-                yield part, next(records(table, rows, verdicts)), {"file": table["source"][0].as_py()} | notes
+                record = next(records(table, rows, verdicts)) | {"draw": perplexity_draws(table, part.settings)[0]}
+                yield part, record, {"file": table["source"][0].as_py()} | notes
 
 
-def _scores(part: Part, scores: dict[str, float]) -> Iterator[tuple[Any, ...]]:
-    settings = part.settings
+def _to_pass(part: Part, record: dict[str, Any]) -> Iterator[str]:
+    """The least change to each setting that dropped the document."""
+    settings, scores, reason = part.settings, record["scores"], record["reason"]
+    for rule in RULES if reason != "removed" else ():
+        if rule.score in scores and rule.fixed_limit is None and rule.breaks(scores[rule.score], settings):
+            yield f"{rule.setting}={scores[rule.score]}"
+    if reason == "duplicate" and scores["similarity"] < 1:
+        yield f"dedup.similarity={round(scores['similarity'] + 0.001, 4)}"
+    if reason == "perplexity" and part.normal:
+        halving = halving_to_keep(scores["perplexity"], record["draw"], part.normal, settings.perplexity)
+        yield f"perplexity.halving={1.01 * halving:.3g}"
+
+
+def _scores(part: Part, record: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
+    settings, scores = part.settings, record["scores"]
     for rule in RULES:
         if rule.score in scores:
             limit = f"{rule.drops} {rule.limit(settings):g}"
@@ -63,4 +82,10 @@ def _scores(part: Part, scores: dict[str, float]) -> Iterator[tuple[Any, ...]]:
         thinned = f"by chance, above {part.normal[settings.perplexity.percentile]:g}"
         yield from (("perplexity", name, scores[name], "", "") for name in ("kenlm_perplexity", "gpt_perplexity"))
         yield "perplexity", "perplexity", scores["perplexity"], thinned, "perplexity.percentile"
-        yield "perplexity", "keep_chance", scores["keep_chance"], "below its draw", "perplexity.halving"
+        yield (
+            "perplexity",
+            "keep_chance",
+            scores["keep_chance"],
+            f"below its draw, {record['draw']:.4f}",
+            "perplexity.halving",
+        )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 from pipeline.extract.main_text import MainText, of_html, of_plain_text
@@ -26,6 +27,7 @@ SCHEMA = pa.schema(
         "reason": pa.string(),  # set if extraction itself dropped the record
         "digest": pa.uint64(),  # of the text; every random draw starts from it
         "source": pa.string(),
+        "bytes": pa.int32(),  # of the text
     }
 )
 _GROUP_ROWS, _GROUP_CHARACTERS = 8192, 2_000_000
@@ -93,4 +95,5 @@ def _tidy(text: str) -> str:
 
 
 def _table(rows: list[tuple[object, ...]]) -> pa.Table:
-    return pa.table(list(map(list, zip(*rows, strict=True))), schema=SCHEMA)
+    table = pa.table(list(map(list, zip(*rows, strict=True))), schema=SCHEMA.remove(len(SCHEMA) - 1))
+    return table.append_column("bytes", pc.binary_length(table["text"]))

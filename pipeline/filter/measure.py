@@ -10,7 +10,7 @@ from pipeline.job import Job
 from pipeline.text import views
 from pipeline.text.chars import Chars
 
-_SHARES = ("blocked", "han_share", "chinese", "garbled", "sensitive", "main_text", "prose", "repetition")
+_SHARES = ("blocked", "han_share", "chinese", "garbled", "sensitive", "main_text", "prose", "repetition", "traditional")
 SCHEMA = pa.schema({"characters": pa.int32()} | dict.fromkeys(_SHARES, pa.float64()))
 
 # One replacement character in ten is as bad as certain mojibake.
@@ -38,5 +38,6 @@ def measure(documents: pa.Table, lists: Lists, language_model: str = "") -> dict
         "main_text": documents["main_text"].to_numpy(),
         "prose": prose,
         "repetition": shape.repetition(*letters),
+        "traditional": Chars.of(texts, views.only_traditional()).lengths / np.maximum(letters.lengths, 1),
     }
     return {"characters": letters.lengths} | {name: values.round(4) for name, values in scores.items()}

@@ -25,3 +25,8 @@ def percentiles(perplexity: np.ndarray, sources: np.ndarray) -> list[float]:
 def keep_chance(perplexity: np.ndarray, normal: list[float], settings: Perplexity) -> np.ndarray:
     excess = np.maximum(perplexity / normal[settings.percentile], 1)
     return 0.5 ** (np.log(excess) / np.log(settings.halving))
+
+
+def halving_to_keep(perplexity: float, drawn: float, normal: list[float], settings: Perplexity) -> float:
+    """The `halving` at which `keep_chance` equals a document's draw. Huge values stand for any larger one."""
+    return float(np.exp(min(np.log(perplexity / normal[settings.percentile]) * np.log(0.5) / np.log(drawn), 700)))

@@ -8,7 +8,8 @@ import pyarrow as pa
 import xxhash
 
 from pipeline.graph import STAGES
-from pipeline.release import report
+from pipeline.release.examples import examples_of
+from pipeline.release.statistics import tallies_of
 from pipeline.workspace.outputs import Output
 from pipeline.workspace.parts import Part
 from pipeline.workspace.storage import fingerprint
@@ -32,7 +33,7 @@ def batch_of(file: str) -> int:
 
 
 def write_part(part: Part) -> None:
-    """The part's `release` manifest has its counts and examples, so that a later release need not open the part."""
+    """The part's `release` manifest has all that a report needs, so that a later release need not open the part."""
     verdicts, summary = part.verdicts("quality"), part.outputs["release"]
     sizes = np.where(verdicts.kept, verdicts.scores["cluster_size"], 0).astype(np.int64)
     scores = verdicts.scores | {"cluster_size": sizes}
@@ -46,7 +47,8 @@ def write_part(part: Part) -> None:
         (),
         files=written(Output(summary.folder, part.number, name), tables, int(verdicts.kept.sum())),
         counts={"records": len(verdicts.reason), "kept_after": verdicts.kept_after, "dropped": verdicts.counts()},
-        examples=report.examples_of(part, verdicts),
+        statistics=tallies_of(part, verdicts),
+        examples=examples_of(part, verdicts),
     )
 
 

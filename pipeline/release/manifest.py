@@ -2,20 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
 from pipeline.errors import WenmaiError
-from pipeline.graph import stages_until
+from pipeline.graph import STAGES, stages_until
 from pipeline.job import Job
 from pipeline.progress import log
-from pipeline.release import corpus, report
-from pipeline.release.growth import outgrown
+from pipeline.release import alerts, corpus, examples, report, statistics
+from pipeline.release.examples import Examples
 from pipeline.release.linking import Stored, link
 from pipeline.settings.sections import PER_CALL
 from pipeline.workspace import models, vital
-from pipeline.workspace.parts import DECIDING, Part, ask
+from pipeline.workspace.parts import Part, ask
 from pipeline.workspace.storage import MANIFEST, Place, damaged, delete, fingerprint
 from pipeline.workspace.tables import write_tables
 
@@ -44,56 +45,72 @@ def require_models(job: Job) -> dict[str, str]:
     return {s.name: models.require(job, s.name).fingerprint for s in stages_until("release") if s.makes == "model"}
 
 
-def gather(parts: Sequence[Part]) -> tuple[Stored, dict[str, Any], report.Examples]:
-    """The files, counts and examples of all parts."""
-    files: Stored = {}
-    examples: report.Examples = {}
-    records, kept_after, dropped = 0, Counter(dict.fromkeys(DECIDING, 0)), Counter[str]()
-    for part, summary in _summaries(parts):
-        records += summary["counts"]["records"]
-        kept_after.update(summary["counts"]["kept_after"])
-        dropped.update(summary["counts"]["dropped"])
-        examples = report.merge(examples, summary["examples"])
-        ((name, entry),) = summary["files"].items()
-        if entry["documents"]:
-            files[corpus.file_name(part.name)] = (part.outputs["release"].folder / name, entry)
-    ran = {stage: count for stage, count in kept_after.items() if stage in parts[0].outputs}
-    counts = {"records": records, "kept": ran["quality"], "dropped": dict(dropped.most_common()), "kept_after": ran}
-    return files, counts, examples
+@dataclass(frozen=True)
+class Gathered:
+    """What the parts' `release` manifests add up to."""
+
+    files: Stored
+    counts: dict[str, Any]
+    statistics: dict[str, Any]
+    examples: Examples
+
+    @classmethod
+    def of(cls, parts: Sequence[Part]) -> "Gathered":
+        files: Stored = {}
+        shown: Examples = {}
+        tallies: dict[str, Counter[str]] = {}
+        records, kept_after, dropped = 0, Counter[str](), Counter[str]()
+        for part, summary in _summaries(parts):
+            records += summary["counts"]["records"]
+            kept_after.update(summary["counts"]["kept_after"])
+            dropped.update(summary["counts"]["dropped"])
+            statistics.add(tallies, summary["statistics"])
+            shown = examples.merge(shown, summary["examples"])
+            ((name, entry),) = summary["files"].items()
+            if entry["documents"]:
+                files[corpus.file_name(part.name)] = (part.outputs["release"].folder / name, entry)
+        by_reason, kept = dict(dropped.most_common()), kept_after["quality"]
+        counts = {"records": records, "kept": kept, "dropped": by_reason, "kept_after": dict(kept_after)}
+        return cls(files, counts, statistics.finished(tallies), shown)
 
 
-def assemble(job: Job, parts: Sequence[Part], files: Stored, counts: dict[str, Any], examples: report.Examples) -> str:
-    number = max(job.workspace.releases(), default=0) + 1
-    folder, state = job.workspace.release(number), job.workspace.state()
+def assemble(job: Job, parts: Sequence[Part], gathered: Gathered) -> str:
+    workspace, state, counts = job.workspace, job.workspace.state(), gathered.counts
+    previous = next(map(workspace.manifest, workspace.releases()[-1:]), None)
+    number = previous["release"] + 1 if previous else 1
+    folder = workspace.release(number)
     delete(folder)
-    listed = link(folder, files)
+    files = link(folder, gathered.files)
     manifest: dict[str, Any] = {
         "release": number,
         "fingerprint": _fingerprint(job, parts),
         "created": now(),
         "wenmai": version("wenmai"),
         "counts": counts,
-        "warnings": outgrown(state, listed),
+        "warnings": alerts.outgrown(state, files),
         "settings": job.settings.model_dump(exclude=set(PER_CALL)),
         "models": require_models(job),
+        "fits": {name: models.require(job, name).summary for name in ("calibration", "classifier")},
+        "statistics": gathered.statistics,
+        "seconds": {name: state.seconds[name] for name in STAGES if name in state.seconds},
+        "previous": previous and {key: previous[key] for key in ("release", "counts", "settings")},
         "reference": state.reference,
         "takedowns": [takedown.model_dump() for takedown in state.takedowns],
         "purges": [],
-        "inputs": [
-            {"batch": b.number, "uri": s.uri, "bytes": s.size} for b in job.workspace.batches() for s in b.files
-        ],
-        "files": listed,
+        "inputs": [{"batch": b.number, "uri": s.uri, "bytes": s.size} for b in workspace.batches() for s in b.files],
+        "files": files,
     }
-    seal(folder, manifest, examples)
+    manifest["warnings"] += alerts.sharp_changes(previous, manifest) if previous else []
+    seal(folder, manifest, gathered.examples)
     for warning in manifest["warnings"]:
         log.warning("%s", warning)
     return f"release {number}, kept {counts['kept']:,} of {counts['records']:,}"
 
 
-def seal(folder: Place, manifest: dict[str, Any], examples: report.Examples) -> None:
+def seal(folder: Place, manifest: dict[str, Any], shown: Examples) -> None:
     if not manifest["files"]:  # readers still find the columns
         write_tables(folder / "corpus/empty.parquet", corpus.SCHEMA, [corpus.SCHEMA.empty_table()])
-    report.write(folder, manifest, examples)
+    report.write(folder, manifest, shown)
     vital.write(folder / MANIFEST, manifest)
 
 

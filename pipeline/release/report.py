@@ -1,56 +1,34 @@
-"""report.html: what each stage kept, why the rest was dropped, and examples of each. One file, with no scripts."""
+"""report.html: one file with no scripts, made from a release's manifest and examples alone."""
 
+from functools import cache
 from importlib import resources
 from typing import Any
 
-import numpy as np
-from jinja2 import Environment
+from jinja2 import Environment, StrictUndefined, Template
 
 from pipeline.progress import log
-from pipeline.sampling import draw
-from pipeline.verdicts import KEPT, REASONS, Verdicts
+from pipeline.release import charts
+from pipeline.release.examples import Examples
+from pipeline.release.statistics import SCRIPTS
+from pipeline.verdicts import RULES
 from pipeline.workspace import vital
-from pipeline.workspace.parts import Part
-from pipeline.workspace.storage import Place, replacing
-
-Examples = dict[str, list[dict[str, Any]]]  # by verdict: draw, part, id, url, title, start of the text
-
-_EXAMPLES, _LONGEST = 5, 300
+from pipeline.workspace.storage import Place, read_bytes, replacing
 
 
-def examples_of(part: Part, verdicts: Verdicts) -> Examples:
-    """Never of a document that was taken down, or of a copy of one."""
-    reason = verdicts.reason
-    drawn = draw(part.outputs["extract"].read(["digest"])["digest"].to_numpy(), "report")
-    shown = ~verdicts.dropped_as("removed")
-    if "takedown" in verdicts.notes:
-        shown &= verdicts.notes["takedown"].is_null().to_numpy()
-    order = np.flatnonzero(shown)[drawn[shown].argsort(kind="stable")]
-    chosen = np.zeros(len(reason), bool)
-    for code in np.unique(reason):
-        chosen[order[reason[order] == code][:_EXAMPLES]] = True
-    examples: Examples = {}
-    for rows, table in part.documents(chosen, ["id", "url", "title", "text"], verdicts.trimmed):
-        for row, document in zip(rows, table.to_pylist(), strict=True):
-            example = {name: (value or "")[:_LONGEST] for name, value in document.items()}
-            verdict = "kept" if reason[row] == KEPT else REASONS[reason[row]]
-            examples.setdefault(verdict, []).append(example | {"draw": drawn[row], "part": part.name})
-    return examples
-
-
-def merge(first: Examples, second: Examples) -> Examples:
-    both = {verdict: first.get(verdict, []) + second.get(verdict, []) for verdict in first | second}
-    return {verdict: sorted(found, key=lambda e: (e["draw"], e["id"]))[:_EXAMPLES] for verdict, found in both.items()}
+@cache
+def _template() -> Template:
+    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
+    environment.filters |= {"number": "{:,}".format, "signed": "{:+,}".format, "score": "{:,.4g}".format}
+    return environment.from_string((resources.files(__package__) / "report.html").read_text("utf-8"))
 
 
 def write(folder: Place, manifest: dict[str, Any], examples: Examples) -> None:
     """The examples are stored beside the page, so that a purge can write it again without some."""
-    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["number"] = "{:,}".format
-    template = environment.from_string((resources.files(__package__) / "report.html").read_text("utf-8"))
+    histograms = {"perplexity": charts.perplexity(manifest), "quality": charts.quality(manifest)}
+    page = _template().render(manifest, examples=examples, histograms=histograms, rules=RULES, scripts=SCRIPTS)
     vital.write(folder / "examples.json", examples)
     with replacing(folder / "report.html") as temporary:
-        temporary.write_text(template.render(manifest | {"examples": examples}), "utf-8")
+        temporary.write_text(page, "utf-8")
 
 
 def stored_examples(folder: Place) -> Examples:
@@ -59,7 +37,7 @@ def stored_examples(folder: Place) -> Examples:
 
 def is_whole(folder: Place) -> bool:
     page = folder / "report.html"
-    return page.is_file() and page.read_bytes().endswith(b"</html>")
+    return page.is_file() and read_bytes(page).endswith(b"</html>")
 
 
 def mend(folder: Place, manifest: dict[str, Any]) -> bool:

@@ -91,7 +91,7 @@ class Dedup(Section):
 
 class Decontaminate(Section):
     tasks: FileNames = setting([], "Task folders. Documents that hold their `dev` or `test` examples are dropped.")
-    max_overlap: float = threshold(0.8, "Highest share of an example that a document may hold.", ge=0.3, lt=1)
+    max_overlap: float = threshold(0.8, "Highest share of an example that a document may hold.", ge=0.3, le=1)
 
 
 class Reference(Section):

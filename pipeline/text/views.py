@@ -53,6 +53,14 @@ def letters_in_lines() -> np.ndarray:
 
 
 @cache
+def only_traditional() -> np.ndarray:
+    """The characters that Simplified script writes otherwise."""
+    table, han = np.full_like(verbatim(), SKIP), slice(0x3400, 0xA000)
+    table[han] = np.where(folded()[han] != verbatim()[han], verbatim()[han], SKIP)
+    return table
+
+
+@cache
 def beyond_ascii() -> np.ndarray:
     """Text as written, less ASCII and white space: the part whose language is in doubt."""
     table = verbatim().copy()

@@ -35,14 +35,18 @@ def choose(lines: list[str], at_edges: Collection[int], on_site: Collection[int]
     return sorted(cut)
 
 
+def without(lines: list[str], cut: list[int]) -> str:
+    gone = set(cut)
+    return "\n".join(line for at, line in enumerate(lines) if at not in gone)
+
+
 def without_lines(documents: pa.Table, cuts: pa.ChunkedArray) -> pa.Table:
     """`cuts` has a list of line numbers, or null, for each row."""
     if cuts.null_count == len(cuts):
         return documents
     changed = cuts.is_valid().combine_chunks()
     texts = documents["text"].combine_chunks()
-    left = []
-    for text, cut in zip(texts.filter(changed).to_pylist(), map(set, cuts.drop_null().to_pylist()), strict=True):
-        left.append("\n".join(line for at, line in enumerate(text.split("\n")) if at not in cut))
+    pairs = zip(texts.filter(changed).to_pylist(), cuts.drop_null().to_pylist(), strict=True)
+    left = [without(text.split("\n"), cut) for text, cut in pairs]
     texts = pc.replace_with_mask(texts, changed, pa.array(left, texts.type))
     return documents.set_column(documents.column_names.index("text"), "text", texts)

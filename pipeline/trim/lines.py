@@ -30,6 +30,7 @@ SCHEMA = pa.schema(
     {
         "lines_cut": pa.int32(),
         "characters_left": pa.int32(),
+        "bytes_cut": pa.int32(),
         "cut": pa.list_(pa.int32()),  # line numbers
         "keys": pa.list_(pa.uint64()),  # of the recurring lines, which later batches need not count again
     }
@@ -91,17 +92,17 @@ def store(part: Part, found: np.ndarray) -> int:
     wanted[list(of_row)] = True
     columns: dict[str, list[object]] = {name: [None] * count for name in SCHEMA.names}
     for rows, table in part.documents(wanted, ["text"], trimmed=False):
+        left = {}
         for row, text in zip(rows.tolist(), table["text"].to_pylist(), strict=True):
-            own = of_row[row].tolist()
-            at_edges, on_site = ([line for *_, line, kind in own if kind == wanted_kind] for wanted_kind in (0, 1))
+            own, lines = of_row[row].tolist(), text.split("\n")
+            at_edges, on_site = ([line for *_, line, kind in own if kind == of_site] for of_site in (0, 1))
             columns["keys"][row] = sorted({key for key, *_ in own})
-            if cut := cuts.choose(text.split("\n"), at_edges, on_site):
+            if cut := cuts.choose(lines, at_edges, on_site):
+                left[row] = cuts.without(lines, cut)
                 columns["cut"][row], columns["lines_cut"][row] = cut, len(cut)
-        left = cuts.without_lines(
-            table, pa.chunked_array([[columns["cut"][row] for row in rows]], SCHEMA.field("cut").type)
-        )
-        for row, letters in zip(rows, Chars.of(left["text"], views.letters()).lengths.tolist(), strict=True):
-            columns["characters_left"][row] = letters if columns["cut"][row] else None
+                columns["bytes_cut"][row] = len(text.encode()) - len(left[row].encode())
+        for row, letters in zip(left, Chars.of(list(left.values()), views.letters()).lengths.tolist(), strict=True):
+            columns["characters_left"][row] = letters
     table = pa.table(columns, schema=SCHEMA)
     part.outputs["trim"].write(SCHEMA, [table])
     part.outputs["trim"].commit()
