@@ -12,7 +12,18 @@ import psutil
 import pytest
 
 from pipeline.graph import STAGES
-from tests.command import EXECUTABLE, SMALL, can_mount, corpus, outcome, snapshot, wait_until, wenmai
+from tests.command import (
+    EXECUTABLE,
+    SMALL,
+    can_mount,
+    corpus,
+    deduplicated,
+    outcome,
+    snapshot,
+    wait_until,
+    wenmai,
+    write_jsonl,
+)
 
 STEPS = ("extract", "filter", "trim", "signatures", "dedup", "perplexity", "quality", "release")
 STORED = [
@@ -52,6 +63,14 @@ def test_files_that_are_cut_short_are_named_and_rebuilt(workspace, unbroken):
     log = corpus(workspace).err
     assert all(str(path) in log for path in paths if path.parent.name != "dedup")
     assert outcome(workspace) == unbroken
+
+
+def test_a_lost_manifest_loses_no_text_even_if_the_input_is_gone(articles, tmp_path):
+    source = write_jsonl(tmp_path / "a.jsonl", articles[1:4])
+    records = deduplicated(tmp_path / "w", source)
+    source.unlink()
+    damage(tmp_path / "w", "batches/0001/extract/*.json", "deleted")
+    assert deduplicated(tmp_path / "w") == records
 
 
 def test_a_changed_byte_is_found_by_its_checksum(workspace, unbroken):

@@ -63,6 +63,15 @@ RUN = "run crawl --reference reference --out w"
         (f"{RUN} --set train.tensor_parallel=3", 2, "does not divide"),
         (f"{RUN} --set train.pipeline_parallel=3", 2, "more than the 2 layers"),
         ("pretrain w --recipe t5-demo", 2, "is not a workspace"),
+        ("corpus crawl --out ftp://127.0.0.1/w --until fetch", 2, "a folder or s3://BUCKET/PREFIX"),
+        (f"{RUN} --set trim.min_documents=1", 2, "every line is in one document"),
+        (f"{RUN} --set decontaminate.tasks=nowhere", 2, "which does not exist"),
+        ("remove w", 2, "Name what to remove"),
+        ("remove w --domain https://example.com/page", 2, "has a path"),
+        ("remove w --domain ***", 2, "is not a domain name"),
+        ("remove w --url a --purge --undo", 2, "not both"),
+        ("compare w", 2, "is not a workspace"),
+        ("prune w", 2, "is not a workspace"),
         ("docs w", 2, "is not a workspace"),
         ("status empty", 2, "is not a workspace"),
     ],
@@ -102,7 +111,8 @@ def test_a_failure_inside_a_task_keeps_its_one_message(here):
 def test_a_newer_format_is_refused_untouched(here):
     (here / "empty/workspace.json").write_text('{"format": 99}')
     before = snapshot(here / "empty")
-    assert_refused(wenmai("corpus", "crawl", "--out", "empty", "--until", "fetch"), 2, "has format 99")
+    for call in ("corpus crawl --out empty --until fetch", "remove empty --url a", "prune empty", "status empty"):
+        assert_refused(wenmai(*call.split()), 2, "has format 99")
     assert snapshot(here / "empty") == before
 
 

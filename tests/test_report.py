@@ -6,9 +6,9 @@ from html.parser import HTMLParser
 
 import pytest
 
-from pipeline.filter.lists import host
 from pipeline.release import alerts, report, statistics
 from pipeline.release.examples import merge
+from pipeline.urls import host
 from tests.command import corpus, manifest, wenmai
 
 HOSTILE = '"><script>alert(1)</script><img src=x>{{ 7 * 7 }}'

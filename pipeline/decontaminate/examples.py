@@ -8,7 +8,7 @@ from pipeline.decontaminate.files import evaluation_files
 from pipeline.decontaminate.overlap import FEWEST_SHINGLES, Index, shingles
 from pipeline.errors import UsageError
 from pipeline.job import Job
-from pipeline.readers.json_files import json_rows
+from pipeline.readers.json_files import json_items, json_lines
 from pipeline.readers.kinds import DAMAGED, kind_of, open_text
 from pipeline.readers.rows import field_name
 
@@ -54,7 +54,8 @@ def _examples(path: Path) -> Iterator[list[str]]:
             if is_treebank:
                 yield from ([line.partition("=")[2]] for line in file if line.startswith("# text ="))
                 return
-            for number, row in enumerate(json_rows(file, head, _LONGEST_ROW), 1):
+            rows = json_items(file, "item") if head.lstrip().startswith("[") else json_lines(file, _LONGEST_ROW)
+            for number, row in enumerate(rows, 1):
                 if not isinstance(row, dict):
                     raise UsageError(f"Row {number} of the evaluation set {path} is not a JSON object.")
                 yield [

@@ -34,8 +34,10 @@ def reconcile(job: Job, listed: Sequence[Source]) -> None:
 def _updated(batch: Batch, folder: Place, doubtful: list[Source]) -> Batch | None:
     found = at_once(as_it_is_now, doubtful, folder)
     moved = [(old, now) for old, now in zip(doubtful, found, strict=True) if not now or not now.is_as(old)]
-    manifests = [name for name in names_in(folder / "extract") if name.endswith(".json") and moved]
-    read = {int(name.partition("-")[0]): folder / "extract" / name for name in manifests}
+    if not moved:
+        return None
+    stored = (folder / "extract" / name for name in names_in(folder / "extract") if name[0].isdecimal())
+    read = {int(path.name.partition("-")[0]): path.with_suffix(".json") for path in stored}
     begun = {source.index for number in read for source in batch.parts[number]}
     first_part = {s.index: number for number, sources in enumerate(batch.parts) for s in sources if s.opens_file}
 

@@ -14,8 +14,9 @@ from pipeline.workspace.batches import Batch, Source
 from pipeline.workspace.recovery import recover
 
 MOST_FILES_IN_PART = 2000
+_FEW_PARTS, _SMALLEST_PART = 8, 2 << 20
 _MANY_PARTS, _LARGEST_PART = 10_000, 256 << 20
-_FEW_STREAMS, _LARGEST_STREAM = 64, 1 << 30
+_FEW_STREAMS, _SMALLEST_STREAM, _LARGEST_STREAM = 64, 8 << 20, 1 << 30
 
 
 def run(job: Job) -> str | None:
@@ -42,9 +43,11 @@ def run(job: Job) -> str | None:
 def into_parts(sources: Sequence[Source], settings: Settings) -> list[list[Source]]:
     """Consecutive small files share a part, and a large file is several."""
     total = sum(source.size for source in sources)
-    most = max(settings.fetch.part_mb * 2**20, min(total / _MANY_PARTS, _LARGEST_PART))
+    asked = settings.fetch.part_mb * 2**20
+    usual = min(asked, max(total / _FEW_PARTS, _SMALLEST_PART))
+    most = max(usual, min(total / _MANY_PARTS, _LARGEST_PART))
     # Slices of a stream repeat some reading, so streams are cut only as far as the batch lacks other parts.
-    most_in_stream = max(most, min(total / _FEW_STREAMS, _LARGEST_STREAM))
+    most_in_stream = max(most, min(asked, _SMALLEST_STREAM), min(total / _FEW_STREAMS, _LARGEST_STREAM))
     parts: list[list[Source]] = []
     size = 0
     for source in sources:

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import numpy as np
 
 from pipeline.errors import UsageError
 from pipeline.readers.charset import encoding_of_file
 from pipeline.settings.sections import Filter
+from pipeline.urls import domain, domains_of
 
 TERM_WEIGHT = 10.0
 _WEIGHTED = re.compile(r"(.+?)\s*[\t,，]\s*(-?\d+(?:\.\d+)?)")
@@ -36,27 +35,6 @@ class Lists:
         if not self.domains:
             return np.zeros(len(urls))
         return np.array([not self.domains.isdisjoint(domains_of(url)) for url in urls], float)
-
-
-def host(url: str | None) -> str:
-    """In lower-case ASCII, or empty if the URL has none."""
-    with suppress(ValueError):
-        name = urlsplit(url if url and "//" in url else f"//{url or ''}").hostname or ""
-        return name.strip(".").encode("idna").decode()
-    return ""
-
-
-def domains_of(url: str | None) -> list[str]:
-    """The URL's host, and each domain that it lies under."""
-    labels = host(url).split(".")
-    return [".".join(labels[i:]) for i in range(len(labels))]
-
-
-def domain(entry: str) -> str:
-    name = host(entry.strip().removeprefix("*."))
-    if not re.fullmatch(r"[\w.-]+", name):
-        raise UsageError(f"{entry!r} is not a domain name.")
-    return name
 
 
 def _term(line: str) -> tuple[str, float]:

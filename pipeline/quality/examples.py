@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.filter.lists import host
 from pipeline.sampling import sample
+from pipeline.urls import host
 from pipeline.workspace.parts import Part
 
 SCHEMA = pa.schema({"digest": pa.uint64(), "url": pa.string(), "text": pa.string()})

@@ -16,7 +16,7 @@ _BLOCK = 1 << 16
 def json_rows(file: TextIO, head: str, limit: int) -> Iterator[Any]:
     """The layout is told from `head`, because `.json` is a common name for both."""
     prefix = prefix_of_rows(head)
-    return json_lines(file, limit) if prefix is None else _items(file, prefix)
+    return json_lines(file, limit) if prefix is None else json_items(file, prefix)
 
 
 def prefix_of_rows(head: str) -> str | None:
@@ -56,7 +56,7 @@ def json_lines(file: TextIO, limit: int) -> Iterator[Any]:
             yield _parse(line)
 
 
-def _items(file: TextIO, prefix: str) -> Iterator[Any]:
+def json_items(file: TextIO, prefix: str) -> Iterator[Any]:
     blocks = (block.encode(errors="replace") for block in iter(lambda: file.read(_BLOCK), ""))
     try:
         yield from ijson.items(ijson.from_iter(blocks), prefix, multiple_values=True)

@@ -35,7 +35,7 @@ def examples_of(part: Part, verdicts: Verdicts) -> Examples:
     wanted = np.isin(np.arange(len(allowed)), list(chosen))
     examples: Examples = {}
     for rows, table in part.documents(wanted, ["id", "url", "title", "text"], verdicts.trimmed):
-        for row, document in zip(rows, table.to_pylist(), strict=True):
+        for row, document in zip(rows.tolist(), table.to_pylist(), strict=True):
             texts = {"url": unquote(document["url"] or ""), "title": document["title"], "text": document["text"]}
             shown = {name: mask(text[: _LONGEST + _MARGIN])[:_LONGEST] for name, text in texts.items()}
             for group, facts in chosen[row]:

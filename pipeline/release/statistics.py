@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.filter.lists import host
+from pipeline.urls import host
 from pipeline.verdicts import REASONS, Verdicts
 from pipeline.workspace.parts import Part
 

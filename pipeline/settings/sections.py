@@ -46,7 +46,9 @@ class Section(BaseModel):
 
 
 class Fetch(Section):
-    part_mb: float = setting(16, "Stored size of a new batch's parts. A very large batch gets larger ones.", gt=0)
+    part_mb: float = setting(
+        16, "Stored size of a new batch's parts. A small batch gets smaller ones, a huge one larger.", gt=0
+    )
 
 
 class Extract(Section):

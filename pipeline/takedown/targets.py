@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 
 from pipeline.errors import UsageError
-from pipeline.filter.lists import domain, domains_of, host
+from pipeline.urls import domain, domains_of, host
 from pipeline.workspace.layout import Takedown
 
 
@@ -16,6 +16,9 @@ def takedowns_of(urls: Sequence[str], domains: Sequence[str], purge: bool) -> li
         raise UsageError("Name what to remove, with --url URL or --domain HOST.")
     if not all(map(page, urls)):
         raise UsageError("A URL is empty.")
+    for name in domains:
+        if "/" in page(name):
+            raise UsageError(f"--domain {name} has a path. Give the host alone, or use --url for one page.")
     named = [Takedown(kind="url", target=page(url), purge=purge) for url in urls]
     return list(dict.fromkeys(named + [Takedown(kind="domain", target=domain(name), purge=purge) for name in domains]))
 

@@ -18,11 +18,11 @@ from numba import njit
 
 from pipeline.addresses import address, row_of, split
 from pipeline.dedup.minhash import MULTIPLIER, SHINGLE, shingle
-from pipeline.filter.lists import host
 from pipeline.sampling import digest, scramble
 from pipeline.text import views
 from pipeline.text.chars import Chars
 from pipeline.trim import cuts
+from pipeline.urls import host
 from pipeline.workspace.parts import Part
 
 LINE = np.dtype([("key", "u8"), ("sketch", "u8"), ("doc", "i8"), ("line", "i4"), ("on_site", "i4")])

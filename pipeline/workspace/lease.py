@@ -107,4 +107,4 @@ def _is_newest(lease: UPath) -> bool:
 
 def _machine() -> str:
     """Process ids compare only within this. Containers may share a host name, but not their first process."""
-    return f"{socket.gethostname()} {psutil.Process(min(pid for pid in psutil.pids() if pid)).create_time():.0f}"
+    return f"{socket.gethostname()} {psutil.Process(min(pid for pid in psutil.pids() if pid)).create_time():.2f}"

@@ -51,7 +51,7 @@ class Part:
         for stage in DECIDING:
             if not self.done(stage):
                 break
-            last = stage
+            last = stage if stage in self.outputs else last
         return last
 
     def verdicts(self, through: str) -> Verdicts:

@@ -28,12 +28,14 @@ class Pruning:
         releases = [number for number in finished[:-keep] if number not in spared]
         staying = [number for number in finished if number not in releases]
         unfinished = [workspace.release(number) for number in workspace.numbered("releases") if number not in finished]
-        return cls(workspace, releases, spared, [*unfinished, *_outputs(job, staying), *_models(workspace, staying)])
+        unused = [*_outputs(job), *_shards(workspace, max(finished, default=0)), *_models(workspace, staying)]
+        return cls(workspace, releases, spared, unfinished + unused)
 
     def frees(self) -> int:
         """In bytes. A file with hard links is freed only if all of them go."""
         places = [*map(self.workspace.release, self.releases), *self.leftovers]
-        files = list({file for place in places for file in [place / name for name in sizes_under(place)] or [place]})
+        inside = {place / name for place in places for name in sizes_under(place)}
+        files = [*inside, *(place for place in places if place not in inside and place.is_file())]
         if not isinstance(self.workspace.root, Path):
             return sum(size or 0 for size in at_once(size_of, files, self.workspace.root))
         going = Counter((stat.st_ino, stat.st_nlink, stat.st_size) for stat in (file.stat() for file in files))
@@ -49,24 +51,24 @@ class Pruning:
             at_once(delete, places, self.workspace.root)
 
 
-def _outputs(job: Job, staying: list[int]) -> Iterator[Place]:
+def _outputs(job: Job) -> Iterator[Place]:
     """A part's outputs of other fingerprints, in each step that is done under the present ones."""
-    workspace, parts = job.workspace, parts_of(job)
-    current: dict[tuple[Place, int], set[str]] = {}
-    manifests = ask(parts, lambda part: {output: output.manifest() for output in part.outputs.values()})
+    current: dict[tuple[Place, str], set[str]] = {}  # by folder and part, the names in use
+    manifests = ask(parts_of(job), lambda part: {output: output.manifest() for output in part.outputs.values()})
     for output, manifest in (item for own in manifests for item in own.items()):
         if manifest:
-            current[output.folder, output.part] = {_stem(name) for name in (output.file().name, *manifest["files"])}
+            current[output.folder, f"{output.part:05}"] = set(map(_stem, (output.file().name, *manifest["files"])))
     for folder in {folder for folder, _ in current}:
         for name in names_in(folder):
-            if name[:1].isdecimal() and _stem(name) not in current.get(
-                (folder, int(name.partition("-")[0])), [_stem(name)]
-            ):
+            in_use = current.get((folder, name.partition("-")[0]))
+            if in_use and _stem(name) not in in_use:
                 yield folder / name
 
-    newest = read_manifest(workspace.shards(staying[-1]) / MANIFEST) if staying else None
-    if newest:
-        used = {entry["sha256"] for entry in newest["files"].values()}
+
+def _shards(workspace: Workspace, newest: int) -> Iterator[Place]:
+    """The batches' shards that the newest release does not use. Older releases have their own links."""
+    if shards := read_manifest(workspace.shards(newest) / MANIFEST):
+        used = {entry["sha256"] for entry in shards["files"].values()}
         for folder in (workspace.batch(number) / "tokenize" for number in workspace.numbered("batches")):
             paths = [folder / name for name in names_in(folder) if name.endswith(".json")]
             for path, manifest in zip(paths, at_once(read_manifest, paths, folder), strict=True):

@@ -73,3 +73,10 @@ def test_a_set_with_no_examples_is_an_error(sample, tmp_path, name, rows, words)
     )
     assert (result.status, words in result.err) == (2, True), result.err
     assert not (tmp_path / "w").exists()
+
+
+@pytest.mark.parametrize("layout", ["{}", "[\n{}\n]"])
+def test_a_set_of_one_question_with_its_answers(tmp_path, layout):
+    row = {"context": "岷江。", "question": QUESTION, "answers": [{"text": "岷江", "start": 0}]}
+    (tmp_path / "dev.json").write_text(layout.format(json.dumps(row)))
+    assert index_of([str(tmp_path)])(pa.table({"title": [QUESTION], "text": [""]}))["overlap"] == [1]

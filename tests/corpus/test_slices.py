@@ -80,6 +80,11 @@ def test_a_worker_reads_a_stream_once_for_all_its_slices(tmp_path, articles, mon
     assert len(opened) == 1
 
 
+def test_a_small_batch_still_has_work_for_several_cores(tmp_path, articles):
+    (tmp_path / "a.jsonl").write_text(lines([{"text": articles[1]}]) * (20_000_000 // len(articles[1].encode())))
+    assert len(into_parts(list_sources([str(tmp_path)]), Settings())) == 8
+
+
 @pytest.mark.parametrize(("files", "size", "parts"), [(100_000, 2000, 50), (1000, 500 << 20, 1000)])
 def test_many_files_need_no_more_parts_than_their_size_asks(files, size, parts, monkeypatch):
     monkeypatch.setattr(slices, "open_raw", None)  # planning them opens none
