@@ -89,7 +89,7 @@ def test_compare_and_prune(workspace, articles, tmp_path):
 def test_batches_and_takedowns_with_nothing_in_them_pass_through_every_stage(workspace, tmp_path):
     (tmp_path / "dev.jsonl").write_text('{"text": "没有任何一篇文章包含这一句测试用的话。"}')
     assert wenmai("remove", workspace, "--url", "https://nowhere.example", "--purge", "--yes").status == 0
-    corpus(workspace, write_jsonl(tmp_path / "empty.jsonl", []), "--set", f"decontaminate.tasks={tmp_path}")
+    corpus(workspace, write_jsonl(tmp_path / "empty.jsonl", []), "--set", f"decontaminate.tasks={tmp_path}/dev.jsonl")
     corpus(workspace, write_jsonl(tmp_path / "junk.jsonl", ["", "no Chinese"]))
     assert manifest(workspace, 4)["files"] == manifest(workspace, 1)["files"]
     assert manifest(workspace, 4)["counts"]["records"] == manifest(workspace, 1)["counts"]["records"] + 2
