@@ -4,6 +4,7 @@ One document in ten is an exact copy of a recent one, one in ten a copy with a f
 end their pages in a footer.
 """
 
+import gzip
 import random
 import re
 from collections import deque
@@ -19,6 +20,10 @@ _HOSTS = 2000
 
 def real_texts(folder: Path) -> list[str]:
     return [record.text for path in sorted(folder.glob("*.jsonl.gz")) for record in read(str(path), 10 << 20)]
+
+
+def rows(path: Path) -> list[dict]:
+    return [orjson.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]
 
 
 def edited(text: str, changes: int, rng: random.Random) -> str:

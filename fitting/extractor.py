@@ -1,11 +1,12 @@
 """Fits pipeline/extract/weights.npz, or cross-validates the fit over sites.
 
-    python -m fitting.extractor DATA [--validate html|plain]
+    python -m fitting.extractor DATA [--validate html|plain] [--unseen FILE.jsonl]
 
 DATA has `gold/` (pages and their main text), `crawl/` with `crawl-labels.jsonl`, `foreign/`, `reference/` and `tasks/`.
 """
 
 import argparse
+import json
 import random
 import re
 from collections import Counter, defaultdict
@@ -107,14 +108,14 @@ def f1(found: str, wanted: str) -> float:
     return 2 * (a & b).total() / max(1, a.total() + b.total())
 
 
-def validate(name: str, examples: list[Example], pair_weights: np.ndarray) -> None:
-    """F1 is over character 4-grams, for the better of the text with and without its title."""
+def validate(name: str, examples: list[Example], pair_weights: np.ndarray) -> list[Selector]:
+    """Returns each fold's selector. F1 is over 4-grams, for the better of the text with and without its title."""
     others = ([example for example in examples if fold_of(example, 5) != fold] for fold in range(5))
     selectors = Parallel(-1)(delayed(fit)(fitted, pair_weights) for fitted in others)
     scores = defaultdict(list)
     for example in examples:
         choose = main_text.choose_blocks if name == "html" else main_text.choose_lines
-        title, text, chance = choose(example.page, selectors[fold_of(example, 5)])
+        title, text, chance, _ = choose(example.page, selectors[fold_of(example, 5)])
         scores[f"said to have main text: {example.kind}{'' if example.has_text else ', with none'}"].append(
             chance >= 0.5
         )
@@ -124,12 +125,23 @@ def validate(name: str, examples: list[Example], pair_weights: np.ndarray) -> No
                 scores[f"F1: {group}"].append(max(f1(text, answer["text"]), f1(title + text, answer["text"])))
     for group, found in sorted(scores.items()):
         print(f"| {group} | {len(found)} | {np.mean(found):.3f} |")
+    return selectors
+
+
+def write_unseen(pages: dict[str, str], selectors: list[Selector], path: Path) -> None:
+    """Each page as extracted by a selector that has not seen its site, for benchmarks/quality.py."""
+    with path.open("w", encoding="utf-8") as file:
+        for url, html in pages.items():
+            example = Example(url, "", *labelled.describe(url, html), None)
+            title, text, chance, _ = main_text.choose_blocks(example.page, selectors[fold_of(example, 5)])
+            print(json.dumps({"url": url, "title": title, "text": text, "main_text": chance}), file=file)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--validate", choices=("html", "plain"))
+    parser.add_argument("--unseen", type=Path, help="with --validate html, write the crawl and gold pages' text here")
     arguments = parser.parse_args()
     crawl = labelled.read_pages(arguments.data / "crawl")
     pair_weights = fit_wording(arguments.data, crawl)
@@ -143,7 +155,9 @@ def main() -> None:
 
     sets = {"html": pages, "plain": plain}
     if arguments.validate:
-        validate(arguments.validate, sets[arguments.validate], pair_weights)
+        selectors = validate(arguments.validate, sets[arguments.validate], pair_weights)
+        if arguments.unseen:
+            write_unseen(crawl | labelled.read_pages(arguments.data / "gold"), selectors, arguments.unseen)
         return
     html, text = Parallel(2)(delayed(fit)(examples, pair_weights) for examples in sets.values())
     arrays = html.arrays("html") | text.arrays("plain")

@@ -9,17 +9,21 @@ import pyarrow as pa
 from pipeline.workspace.parts import Part
 
 Measure = Callable[[pa.Table], Mapping[str, Any]]
+Lacking = Callable[[Part, pa.Table], np.ndarray]
 
-_READ = ["url", "title", "text", "main_text", "digest"]
+_READ = ["url", "title", "text", "main_text", "planted", "digest"]
 
 
-def score_part(part: Part, step: str, after: str, schema: pa.Schema, measure: Measure) -> int:
-    """Measure the texts that the stage `after` keeps. Returns how many had to be measured."""
+def score_part(part: Part, step: str, after: str, schema: pa.Schema, measure: Measure, lacking: Lacking | None) -> int:
+    """Measure the texts that the stage `after` keeps. Returns how many had to be measured.
+
+    `lacking` finds the stored rows that the present settings need more of.
+    """
     output = part.outputs[step]
     wanted = part.verdicts(after).kept
     stored = output.read() if output.manifest() else None
     if stored is not None:
-        wanted &= stored.column(0).is_null().to_numpy()
+        wanted &= stored.column(0).is_null().to_numpy() | (lacking(part, stored) if lacking else False)
 
     if stored is None or wanted.any():
         if stored is None:

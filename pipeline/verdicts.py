@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.perplexity.sampling import combined, keep_chance
-from pipeline.sampling import draw
+from pipeline.perplexity.sampling import Calibration, draws
 from pipeline.settings.sections import Settings
 
 REASONS = (
@@ -55,15 +54,19 @@ RULES = (
     Rule("filter", "blocked", "above", "filter.blocked_domains", "sensitive", fixed_limit=0),
     Rule("filter", "han_share", "below", "filter.min_han_share", "not_chinese"),
     Rule("filter", "sensitive", "above", "filter.max_sensitive", "sensitive"),
+    Rule("filter", "planted", "above", "filter.max_planted", "sensitive"),
     Rule("filter", "garbled", "above", "filter.max_garbled", "garbled"),
     Rule("filter", "chinese", "below", "filter.min_chinese", "not_chinese"),
     Rule("filter", "repetition", "above", "filter.max_repetition", "repetitive"),
     Rule("filter", "main_text", "below", "filter.min_main_text", "no_main_text"),
     Rule("filter", "characters", "below", "filter.min_characters", "too_short"),
     Rule("filter", "prose", "below", "filter.min_prose", "no_main_text"),
+    Rule("filter", "cut_off", "above", "filter.max_cut_off", "no_main_text"),
     Rule("trim", "characters_left", "below", "filter.min_characters", "too_short"),
     Rule("decontaminate", "overlap", "above", "decontaminate.max_overlap", "contaminated"),
     Rule("quality", "quality", "below", "quality.threshold", "low_quality"),
+    Rule("quality", "cohesion", "below", "quality.min_cohesion", "low_quality"),
+    Rule("quality", "keyword", "above", "quality.max_keyword", "low_quality"),
 )
 
 
@@ -100,12 +103,7 @@ class Verdicts:
         return {reason: int(count) for reason, count in zip(REASONS, counts, strict=True) if count}
 
 
-def perplexity_draws(documents: pa.Table, settings: Settings) -> np.ndarray:
-    """A document is kept if its chance is above its draw."""
-    return draw(documents["digest"].to_numpy(), "perplexity", settings.perplexity.seed)
-
-
-def decide(tables: Mapping[str, pa.Table], settings: Settings, normal: list[float] | None = None) -> Verdicts:
+def decide(tables: Mapping[str, pa.Table], settings: Settings, calibration: Calibration | None = None) -> Verdicts:
     """`tables` has what each stage stored, in the stages' order, for as many stages as have run."""
     codes = {name: code for code, name in enumerate(REASONS)}
     reason = pc.index_in(tables["extract"]["reason"], pa.array(REASONS)).fill_null(KEPT).to_numpy().astype(np.int8)
@@ -132,9 +130,9 @@ def decide(tables: Mapping[str, pa.Table], settings: Settings, normal: list[floa
         if stage == "takedown":
             drop(table["takedown"].is_valid().to_numpy(), "removed")
             reason[table["named"].to_numpy()] = codes["removed"]  # whatever else it was dropped for
-        if stage == "perplexity" and normal is not None:
-            scores["perplexity"] = combined(scores["kenlm_perplexity"], scores["gpt_perplexity"])
-            scores["keep_chance"] = keep_chance(scores["perplexity"], normal, settings.perplexity)
-            drop(perplexity_draws(tables["extract"], settings) >= scores["keep_chance"], "perplexity")
+        if stage == "perplexity" and calibration:
+            drawn = draws(tables["extract"]["digest"].to_numpy(), settings.perplexity)
+            scores |= calibration.judge(scores, drawn, settings.perplexity)
+            drop(drawn >= scores["keep_chance"], "perplexity")
         left_after[stage] = reason == KEPT
     return Verdicts(reason, notes, scores, left_after)

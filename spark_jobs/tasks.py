@@ -12,7 +12,7 @@ import pyarrow as pa
 from pipeline.errors import UsageError, WenmaiError
 from pipeline.job import Job
 from pipeline.progress import bar
-from pipeline.scoring import Measure, score_part
+from pipeline.scoring import Lacking, Measure, score_part
 from pipeline.workspace.parts import parts_of, pending
 from spark_jobs.session import context
 
@@ -48,13 +48,15 @@ def merged(
     return act(job, label, lambda spark: spark.parallelize(items, len(items)).map(work).treeReduce(merge, depth))
 
 
-def score(job: Job, step: str, after: str, schema: pa.Schema, measure: Callable[[], Measure]) -> str | None:
+def score(
+    job: Job, step: str, after: str, schema: pa.Schema, measure: Callable[[], Measure], lacking: Lacking | None = None
+) -> str | None:
     """Bring one step's measurements up to date in every part. `measure` is called on the driver, if there is work."""
     parts = pending(parts_of(job), step)
     if not parts:
         return None
-    scored = each(job, step, parts, partial(score_part, step=step, after=after, schema=schema, measure=measure()))
-    return f"scored {sum(scored):,} documents"
+    work = partial(score_part, step=step, after=after, schema=schema, measure=measure(), lacking=lacking)
+    return f"scored {sum(each(job, step, parts, work)):,} documents"
 
 
 def act(job: Job, label: str, action: Callable[["SparkContext"], Value]) -> Value:

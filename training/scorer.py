@@ -1,10 +1,13 @@
-"""The gpt stage: trains the perplexity scorer on the reference sample, with the trainer that every recipe uses."""
+"""The gpt stage: trains the perplexity scorer on the reference sample, or stores the model that the user names."""
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pipeline import reference
 from pipeline.job import Job
+from pipeline.perplexity import pretrained
 from pipeline.settings.sections import Train
 from pipeline.text import views
 from pipeline.text.chars import Chars
@@ -15,7 +18,7 @@ from pipeline.workspace import models
 from pipeline.workspace.storage import MANIFEST, delete, write_json
 from training.launch import train
 from training.layout import choose_layout, count_gpus
-from training.recipe import load_recipe
+from training.recipe import Recipe, load_recipe
 from training.run import Plan, Run
 
 RECIPE = "gpt-scorer"
@@ -27,36 +30,42 @@ _MOST_PASSES = 2  # over a small reference, which the model would otherwise lear
 def run(job: Job) -> str | None:
     if models.pinned(job, "gpt"):
         return None
-    gpus = count_gpus()
+    if name := job.settings.gpt.model:
+        return models.fit(job, "gpt", pretrained.identity(name), lambda folder: pretrained.store(name, folder / "hf"))
     available = _MOST_PASSES * models.require(job, "reference").summary["characters"]
-    tokens = job.settings.gpt.tokens or min(_TOKENS_ON_GPU if gpus else _TOKENS_ON_CPU, available)
-    data = load_recipe(RECIPE).data
-    recipe = load_recipe(RECIPE, max(1, tokens // (data.batch * data.length)))
+    recipe = recipe_for(job.settings.gpt.tokens or min(_TOKENS_ON_GPU if count_gpus() else _TOKENS_ON_CPU, available))
 
     def build(folder: Path) -> dict[str, Any]:
-        from training.export import export
-
-        scorer = Run(folder)
-        if not scorer.exists() or not (folder / "shards" / MANIFEST).exists():
-            delete(folder / "checkpoints")
-            _write_shards(job, folder / "shards")
-            scorer.pin(Plan(recipe_name=RECIPE, recipe=recipe, shards="shards"))
-        # One process, whatever the job's own layout, so that the corpus does not depend on how the T5 is trained.
-        train(scorer, choose_layout(recipe, Train(data_parallel=1), gpus), 1)
-        export(scorer)
-        for name in (f"shards/{MANIFEST}", "shards", "checkpoints"):
-            delete(folder / name)
-        last = scorer.metrics()[-1]
-        return {"tokens": last["tokens"], "held_out_loss": last["eval_loss"]}
+        texts, held_out = (
+            Chars.of(reference.load(job, name)["text"], views.folded()) for name in ("train", "held_out")
+        )
+        return fit(folder, recipe, texts, held_out, texts.codes)
 
     return models.fit(job, "gpt", recipe.model_dump(), build)
 
 
-def _write_shards(job: Job, folder: Path) -> None:
-    splits = {"train": "train", "validation": "held_out"}
-    texts = {split: Chars.of(reference.load(job, name)["text"], views.folded()) for split, name in splits.items()}
-    manifest: dict[str, Any] = {"vocabulary_size": write_tokenizer(texts["train"].codes, _VOCABULARY, folder)}
-    for split, chars in texts.items():
-        counts = write_shard([chars], Encoder(folder), folder / f"{split}.bin", folder / f"{split}.idx")
-        manifest[split] = counts | {"shards": [split]}
-    write_json(folder / MANIFEST, manifest)
+def recipe_for(tokens: int) -> Recipe:
+    data = load_recipe(RECIPE).data
+    return load_recipe(RECIPE, max(1, tokens // (data.batch * data.length)))
+
+
+def fit(folder: Path, recipe: Recipe, texts: Chars, held_out: Chars, vocabulary_from: np.ndarray) -> dict[str, Any]:
+    """Train in `folder`, or resume there, and leave the model in its `hf/`."""
+    from training.export import export
+
+    scorer, shards = Run(folder), folder / "shards"
+    if not scorer.exists() or not (shards / MANIFEST).exists():
+        delete(folder / "checkpoints")
+        manifest: dict[str, Any] = {"vocabulary_size": write_tokenizer(vocabulary_from, _VOCABULARY, shards)}
+        for split, chars in {"train": texts, "validation": held_out}.items():
+            counts = write_shard([chars], Encoder(shards), shards / f"{split}.bin", shards / f"{split}.idx")
+            manifest[split] = counts | {"shards": [split]}
+        write_json(shards / MANIFEST, manifest)
+        scorer.pin(Plan(recipe_name=RECIPE, recipe=recipe, shards="shards"))
+    # One process, whatever the job's own layout, so that the corpus does not depend on how the T5 is trained.
+    train(scorer, choose_layout(recipe, Train(data_parallel=1), count_gpus()), 1)
+    export(scorer)
+    for name in (f"shards/{MANIFEST}", "shards", "checkpoints"):
+        delete(folder / name)
+    last = scorer.metrics()[-1]
+    return {"tokens": last["tokens"], "held_out_loss": last["eval_loss"]}

@@ -10,9 +10,9 @@ from pipeline.cli.output import print_table, printable
 from pipeline.cli.reading import verdicts_so_far
 from pipeline.errors import UsageError
 from pipeline.job import Job
-from pipeline.perplexity.sampling import halving_to_keep
+from pipeline.perplexity.sampling import halving_to_keep, thinning_start
 from pipeline.records import COLUMNS, records
-from pipeline.verdicts import RULES, perplexity_draws
+from pipeline.verdicts import RULES
 from pipeline.workspace.parts import DECIDING, Part, parts_of
 
 
@@ -45,11 +45,9 @@ def _find(parts: list[Part], wanted: str) -> Iterator[tuple[Part, dict[str, Any]
             matches = pc.or_kleene(pc.equal(keys["id"], wanted), pc.equal(keys["url"], wanted)).fill_null(False)
             for row in np.flatnonzero(matches.to_numpy()):
                 verdicts = verdicts_so_far(part, stage, part.workspace.state().takedowns)
-                ((rows, table),) = part.documents(
-                    np.arange(len(keys)) == row, [*COLUMNS, "source", "digest"], verdicts.trimmed
-                )
+                ((rows, table),) = part.documents(np.arange(len(keys)) == row, [*COLUMNS, "source"], verdicts.trimmed)
                 notes = {name: note for name in ("example", "takedown") if (note := verdicts.note(name, rows)[0])}
-                record = next(records(table, rows, verdicts)) | {"draw": perplexity_draws(table, part.settings)[0]}
+                record = next(records(table, rows, verdicts)) | {"draw": part.perplexity_draws()[row]}
                 yield part, record, {"file": table["source"][0].as_py()} | notes
 
 
@@ -61,8 +59,11 @@ def _to_pass(part: Part, record: dict[str, Any]) -> Iterator[str]:
             yield f"{rule.setting}={scores[rule.score]}"
     if reason == "duplicate" and scores["similarity"] < 1:
         yield f"dedup.similarity={round(scores['similarity'] + 0.001, 4)}"
-    if reason == "perplexity" and part.normal:
-        halving = halving_to_keep(scores["perplexity"], record["draw"], part.normal, settings.perplexity)
+    if reason == "perplexity" and part.calibration:
+        normal = part.calibration.percentiles
+        halving = halving_to_keep(scores["perplexity"], record["draw"], normal, settings.perplexity)
+        if settings.perplexity.curve != "halving":
+            yield "perplexity.curve=halving"
         yield f"perplexity.halving={1.01 * halving:.3g}"
 
 
@@ -78,9 +79,11 @@ def _scores(part: Part, record: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
         yield "dedup", "cluster_size", scores["cluster_size"], "", ""
     if "similarity" in scores:
         yield "dedup", "similarity", scores["similarity"], f"{settings.dedup.similarity:g} or more", "dedup.similarity"
-    if "perplexity" in scores and part.normal:
-        thinned = f"by chance, above {part.normal[settings.perplexity.percentile]:g}"
-        yield from (("perplexity", name, scores[name], "", "") for name in ("kenlm_perplexity", "gpt_perplexity"))
+    if "perplexity" in scores and part.calibration:
+        thinned = f"by chance, above {thinning_start(part.calibration.percentiles, settings.perplexity):g}"
+        yield "perplexity", "kenlm_perplexity", scores["kenlm_perplexity"], "", ""
+        yield "perplexity", "gpt_perplexity", scores.get("gpt_perplexity", "not asked"), "", "perplexity.cascade"
+        yield "perplexity", "genre_allowance", scores["genre_allowance"], "", "perplexity.allow_for_genre"
         yield "perplexity", "perplexity", scores["perplexity"], thinned, "perplexity.percentile"
         yield (
             "perplexity",

@@ -38,7 +38,8 @@ Name = Annotated[str, Option(metavar="RUN", help="The run's name. By default, th
 Yes = Annotated[bool, Option("--yes", "-y", help="Delete without asking.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings from a file.")]
 Set = Annotated[
-    list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="One setting. It wins over the file.")
+    list[str] | None,
+    Option("--set", metavar="SECTION.KEY=VALUE", help="One setting, or preset=wenjin. It wins over the file."),
 ]
 
 

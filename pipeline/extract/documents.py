@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
+from pipeline.extract import planted
 from pipeline.extract.main_text import MainText, of_html, of_plain_text
 from pipeline.extract.personal import mask
 from pipeline.progress import log
@@ -24,6 +26,7 @@ SCHEMA = pa.schema(
         "title": pa.string(),
         "text": pa.string(),
         "main_text": pa.float64(),  # the probability that the text is main text
+        "planted": pa.float64(),  # names of betting and adult sites, on the whole page
         "reason": pa.string(),  # set if extraction itself dropped the record
         "digest": pa.uint64(),  # of the text; every random draw starts from it
         "source": pa.string(),
@@ -41,13 +44,13 @@ def documents(sources: Iterable[Source], batch: int, settings: Extract) -> Itera
     characters = 0
     for source in sources:
         for position, record in read_source(source, settings.max_bytes):
-            (title, text, chance), reason = extract(record, settings)
+            (title, text, chance, page), reason = extract(record, settings)
             # Of the record as it came, so that no setting changes the id.
             content = digest(record.text) if record.body is None else xxhash.xxh3_64_intdigest(record.body)
             place = f"{batch}/{source.index}/{position}/{content}/{record.url}"
             identifier = xxhash.xxh3_128_hexdigest(place.encode())[:24]
-            rows.append((identifier, record.url, title, text, chance, reason, digest(text), source.uri))
-            characters += len(text)
+            rows.append((identifier, record.url, title, text, chance, page, reason, digest(text), source.uri))
+            characters += len(page)
             if len(rows) == _GROUP_ROWS or characters > _GROUP_CHARACTERS:
                 yield _table(rows)
                 rows, characters = [], 0
@@ -66,15 +69,18 @@ def extract(record: Record, settings: Extract) -> tuple[MainText, str | None]:
         found = of_html(content, record.url or "")
         if found is None:
             return _NOTHING, "too_large"
-        title, text, chance = found.title, _tidy(found.text), found.chance
+        title, text, chance, page = found.title, _tidy(found.text), found.chance, found.page
     else:
         title, text, chance = record.title, _tidy(content), 1.0
+        page = f"{title}\n{text}"
         if settings.trim_plain_text:
-            _, text, chance = of_plain_text(text)
+            _, text, chance, _ = of_plain_text(text)
     title = " ".join(_tidy(title).split())
     if settings.mask_personal_data:
         title, text = mask(title), mask(text)
-    return MainText(title, text, chance), None if text else "too_short" if chance == 1 else "no_main_text"
+    if not text:
+        return MainText(title, "", chance), "too_short" if chance == 1 else "no_main_text"
+    return MainText(title, text, chance, page), None
 
 
 def unreadable_sources(table: pa.Table) -> list[str]:
@@ -95,5 +101,7 @@ def _tidy(text: str) -> str:
 
 
 def _table(rows: list[tuple[object, ...]]) -> pa.Table:
-    table = pa.table(list(map(list, zip(*rows, strict=True))), schema=SCHEMA.remove(len(SCHEMA) - 1))
+    columns: dict[str, Any] = dict(zip(SCHEMA.names, map(list, zip(*rows, strict=True)), strict=False))
+    columns["planted"] = planted.count(columns["planted"])  # the rows have the page there
+    table = pa.table(columns, schema=SCHEMA.remove(len(SCHEMA) - 1))
     return table.append_column("bytes", pc.binary_length(table["text"]))

@@ -29,6 +29,7 @@ class MainText(NamedTuple):
     title: str
     text: str
     chance: float  # that there is any main text, and the page is not one of links or teasers
+    page: str = ""  # all the text that it was chosen from
 
 
 def of_html(page: str, url: str = "") -> MainText | None:
@@ -39,7 +40,8 @@ def of_html(page: str, url: str = "") -> MainText | None:
     cut = blocks.of_markup(parsed[1])
     if len(cut.blocks) > MOST_BLOCKS:
         return None
-    return choose_blocks(Described(cut, parsed[0], url), shipped("html"))
+    found = choose_blocks(Described(cut, parsed[0], url), shipped("html"))
+    return found._replace(page=f"{parsed[0]}\n{cut.text.tobytes().decode()}")
 
 
 def of_plain_text(text: str) -> MainText:

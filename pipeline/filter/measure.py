@@ -10,7 +10,19 @@ from pipeline.job import Job
 from pipeline.text import views
 from pipeline.text.chars import Chars
 
-_SHARES = ("blocked", "han_share", "chinese", "garbled", "sensitive", "main_text", "prose", "repetition", "traditional")
+_SHARES = (
+    "blocked",
+    "han_share",
+    "chinese",
+    "garbled",
+    "sensitive",
+    "planted",
+    "main_text",
+    "prose",
+    "cut_off",
+    "repetition",
+    "traditional",
+)
 SCHEMA = pa.schema({"characters": pa.int32()} | dict.fromkeys(_SHARES, pa.float64()))
 
 # One replacement character in ten is as bad as certain mojibake.
@@ -35,8 +47,10 @@ def measure(documents: pa.Table, lists: Lists, language_model: str = "") -> dict
         "garbled": np.maximum(mojibake, np.minimum(broken * _BROKEN_WEIGHT, 1)),
         # Counted apart, so that the words of a crime report do not excuse the user's own terms.
         "sensitive": sensitive.density(titled, sensitive.shipped_terms()) + sensitive.density(titled, lists.terms),
+        "planted": documents["planted"].to_numpy(),
         "main_text": documents["main_text"].to_numpy(),
         "prose": prose,
+        "cut_off": shape.cut_off(texts),
         "repetition": shape.repetition(*letters),
         "traditional": Chars.of(texts, views.only_traditional()).lengths / np.maximum(letters.lengths, 1),
     }

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numba import njit
 
 from pipeline.text import views
@@ -13,6 +14,9 @@ REPEAT = 10  # the length of the n-grams whose repeats are counted
 
 _OTHER, _HAN, _KANA_OR_HANGUL, _LETTER, _BROKEN, _STOP, _COMMA, _PERIOD, _NEWLINE = range(9)
 _SHORTEST_CLAUSES, _SHORTEST_SENTENCE, _FEWEST_WORDS = 30, 5, 8
+# The double ellipsis of Chinese prose is not among these.
+_CUT = r"(?:\.{3}|[^…\n]…)[^\pL\pN”」\n]*(?:(?:查看|[阅閱][读讀])?(?:[详詳][细細情]|全文|更多)[^\pL\pN\n]*)?$"
+_FEWEST_CUT = 3
 
 
 @cache
@@ -39,6 +43,15 @@ def shares(texts: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """
     han, foreign, broken, prose = _count(*Chars.of(texts, _classes())).T
     return han / np.maximum(han + foreign, 1), broken / np.maximum(han + broken, 1), prose / np.maximum(han, 1)
+
+
+def cut_off(texts: pa.ChunkedArray) -> np.ndarray:
+    """The share of each text that is in lines that break off, as teasers do. One or two such lines do not count."""
+    several = pc.greater_equal(pc.count_substring_regex(texts, f"(?m){_CUT}"), _FEWEST_CUT)
+    chosen, shares = texts.filter(several), np.zeros(len(texts))
+    rest = pc.replace_substring_regex(chosen, f"(?m)^.*{_CUT}", "")
+    shares[several.to_numpy()] = 1 - pc.utf8_length(rest).to_numpy() / pc.utf8_length(chosen).to_numpy()
+    return shares
 
 
 @njit(cache=True)

@@ -51,11 +51,10 @@ def load(path: Path) -> kenlm.Model:
     return kenlm.Model(str(path), config)
 
 
-def perplexity(folded: Chars, path: Path) -> np.ndarray:
-    """For each text, per character."""
+def losses(folded: Chars, path: Path) -> np.ndarray:
+    """The negative log probability of each text."""
     model = load(path)
     spaced = np.full(2 * len(folded.codes), ord(" "), np.uint32)
     spaced[::2] = folded.codes
     texts = map(to_string, Chars(spaced, 2 * folded.offsets).documents())
-    scores = np.array([model.score(text, bos=True, eos=False) for text in texts])
-    return 10 ** (-scores / np.maximum(folded.lengths, 1))
+    return -np.log(10) * np.array([model.score(text, bos=True, eos=False) for text in texts])

@@ -1,18 +1,64 @@
-"""How perplexity becomes a chance of being kept.
+"""How perplexity becomes a chance of being kept, and which documents KenLM leaves in doubt.
 
 The curve is set by held-out reference text and not by the batch, so clean input is not thinned and batches compare.
 """
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 import numpy as np
 
+from pipeline.sampling import draw
 from pipeline.settings.sections import Perplexity
 
 FEWEST_IN_SOURCE = 30
+_BUCKET_ENDS, _BUCKET_CHANCES = (30, 60), (1, 0.6, 0.1)  # WenJin's, by percentile
+_DEVIATIONS = 2  # of the GPT's perplexity from KenLM's estimate of it, within which a document is in doubt
+
+Scores = Mapping[str, np.ndarray]
 
 
-def combined(kenlm: np.ndarray, gpt: np.ndarray) -> np.ndarray:
-    """The geometric mean: the perplexity of the two models' average log probability."""
-    return np.sqrt(kenlm * gpt)
+@dataclass(frozen=True)
+class Calibration:
+    """What is normal for the GPT, and a line in logarithms that estimates its perplexity from KenLM's."""
+
+    percentiles: list[float]
+    slope: float
+    intercept: float
+    deviation: float
+
+    @classmethod
+    def fit(cls, scores: Scores, sources: np.ndarray) -> "Calibration":
+        x, y = np.log(scores["kenlm_perplexity"]), np.log(scores["gpt_perplexity"])
+        # KenLM knows the easiest passages almost by heart, and those say nothing of the ones near the threshold.
+        hard = x >= np.median(x)
+        slope, intercept = np.linalg.lstsq(np.c_[x, np.ones(len(x))][hard], y[hard])[0]
+        line = (round(float(value), 4) for value in (slope, intercept, np.std((y - slope * x)[hard])))
+        return cls(percentiles(scores["gpt_perplexity"] / scores["genre_allowance"], sources), *line)
+
+    def estimate(self, scores: Scores) -> np.ndarray:
+        return np.exp(self.intercept) * scores["kenlm_perplexity"] ** self.slope / scores["genre_allowance"]
+
+    def in_doubt(self, scores: Scores, drawn: np.ndarray, settings: Perplexity) -> np.ndarray:
+        """The documents that the GPT might drop. KenLM alone only ever keeps one."""
+        highest = self.estimate(scores) * np.exp(_DEVIATIONS * self.deviation) if settings.cascade else np.inf
+        at_risk = drawn >= keep_chance(highest, self.percentiles, settings)
+        return ~np.isnan(scores["kenlm_perplexity"]) & (at_risk | (not settings.cascade))
+
+    def judge(self, scores: Scores, drawn: np.ndarray, settings: Perplexity) -> dict[str, np.ndarray]:
+        """The GPT's score is hidden where these settings would not have asked for it, whatever was run before."""
+        doubt = self.in_doubt(scores, drawn, settings)
+        perplexity = np.where(doubt, scores["gpt_perplexity"] / scores["genre_allowance"], self.estimate(scores))
+        return {
+            "gpt_perplexity": np.where(doubt, scores["gpt_perplexity"], np.nan),
+            "perplexity": perplexity,
+            "keep_chance": keep_chance(perplexity, self.percentiles, settings),
+        }
+
+
+def draws(digests: np.ndarray, settings: Perplexity) -> np.ndarray:
+    """A document is kept if its chance is above its draw."""
+    return draw(digests, "perplexity", settings.seed)
 
 
 def percentiles(perplexity: np.ndarray, sources: np.ndarray) -> list[float]:
@@ -22,11 +68,19 @@ def percentiles(perplexity: np.ndarray, sources: np.ndarray) -> list[float]:
     return np.max([np.percentile(group, range(101)) for group in groups], axis=0).round(2).tolist()
 
 
-def keep_chance(perplexity: np.ndarray, normal: list[float], settings: Perplexity) -> np.ndarray:
-    excess = np.maximum(perplexity / normal[settings.percentile], 1)
+def thinning_start(normal: list[float], settings: Perplexity) -> float:
+    return normal[_BUCKET_ENDS[0] if settings.curve == "buckets" else settings.percentile]
+
+
+def keep_chance(perplexity: np.ndarray | float, normal: list[float], settings: Perplexity) -> np.ndarray:
+    if settings.curve == "buckets":
+        bucket = np.digitize(perplexity, [normal[end] for end in _BUCKET_ENDS], right=True)
+        return np.where(np.isnan(perplexity), np.nan, np.take(_BUCKET_CHANCES, bucket))
+    excess = np.maximum(perplexity / thinning_start(normal, settings), 1)
     return 0.5 ** (np.log(excess) / np.log(settings.halving))
 
 
 def halving_to_keep(perplexity: float, drawn: float, normal: list[float], settings: Perplexity) -> float:
-    """The `halving` at which `keep_chance` equals a document's draw. Huge values stand for any larger one."""
-    return float(np.exp(min(np.log(perplexity / normal[settings.percentile]) * np.log(0.5) / np.log(drawn), 700)))
+    """The `halving` at which that curve equals a document's draw. Huge values stand for any larger one."""
+    excess = max(perplexity / normal[settings.percentile], 1)
+    return float(np.exp(min(np.log(excess) * np.log(0.5) / np.log(drawn), 700)))

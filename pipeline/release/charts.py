@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.perplexity.sampling import keep_chance
+from pipeline.perplexity.sampling import keep_chance, thinning_start
 from pipeline.release.statistics import BINS_IN_DECADE, QUALITY_BINS, Tallies
 from pipeline.settings.sections import Perplexity
 
@@ -25,7 +25,7 @@ class Histogram:
 def perplexity(manifest: dict[str, Any]) -> Histogram:
     tallies, normal = manifest["statistics"], manifest["fits"]["calibration"]["percentiles"]
     settings = Perplexity(**manifest["settings"]["perplexity"])
-    start = BINS_IN_DECADE * np.log10(normal[settings.percentile])
+    start = BINS_IN_DECADE * np.log10(thinning_start(normal, settings))
     used = [int(at) for side in ("passed", "dropped") for at in tallies[f"perplexity_{side}"]]
     first, end = min([*used, int(start) - 4]) - 1, max([*used, int(start) + 8]) + 2
 

@@ -32,13 +32,14 @@ def batch_of(file: str) -> int:
     return int(part_name(file).partition("-")[0])
 
 
-def write_part(part: Part) -> None:
+def write_part(part: Part, flipped: list[str]) -> None:
     """The part's `release` manifest has all that a report needs, so that a later release need not open the part."""
     verdicts, summary = part.verdicts("quality"), part.outputs["release"]
     sizes = np.where(verdicts.kept, verdicts.scores["cluster_size"], 0).astype(np.int64)
     scores = verdicts.scores | {"cluster_size": sizes}
     measured = [part.outputs[step].fingerprint for step in ("trim", "perplexity", "quality")]
-    name = fingerprint(STAGES["release"].version, measured, xxhash.xxh3_128_hexdigest(sizes.data))
+    varying = np.concatenate([sizes, scores["perplexity"][verdicts.kept]])  # the cascade's thresholds change these
+    name = fingerprint(STAGES["release"].version, measured, xxhash.xxh3_128_hexdigest(varying.data))
     tables = (
         pa.table([*table.columns, *(scores[score][rows] for score in _SCORES)], schema=SCHEMA)
         for rows, table in part.documents(verdicts.kept, _TEXTS)
@@ -48,7 +49,7 @@ def write_part(part: Part) -> None:
         files=written(Output(summary.folder, part.number, name), tables, int(verdicts.kept.sum())),
         counts={"records": len(verdicts.reason), "kept_after": verdicts.kept_after, "dropped": verdicts.counts()},
         statistics=tallies_of(part, verdicts),
-        examples=examples_of(part, verdicts),
+        examples=examples_of(part, verdicts, flipped),
     )
 
 

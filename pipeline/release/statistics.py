@@ -41,6 +41,7 @@ def tallies_of(part: Part, verdicts: Verdicts) -> Tallies:
         "bytes_dropped": {reason: int(left[verdicts.dropped_as(reason)].sum()) for reason in REASONS},
         "perplexity_passed": histogram(perplexity_bins, verdicts.left_after["perplexity"]),
         "perplexity_dropped": histogram(perplexity_bins, verdicts.dropped_as("perplexity")),
+        "scored_by": {name: int((~np.isnan(scores[f"{name}_perplexity"])).sum()) for name in ("kenlm", "gpt")},
         "quality_passed": histogram(quality_bins, kept),
         "quality_dropped": histogram(quality_bins, verdicts.dropped_as("low_quality")),
         "scripts": count(script),

@@ -3,12 +3,14 @@
 import difflib
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from pipeline.errors import UsageError
+from pipeline.settings.presets import PRESETS
 from pipeline.settings.sections import Settings
 
 Overrides = dict[str, dict[str, Any]]
@@ -45,17 +47,29 @@ def parse(config: Path | None = None, assignments: Iterable[str] = ()) -> Overri
             raise UsageError(f"A setting is written section.key=value, not {assignment!r}.")
         pairs.append((name.strip(), value.strip()))
 
-    overrides: Overrides = {}
-    for name, value in pairs:
+    # A preset is the ground that the other settings amend, wherever it was named.
+    presets = [value for name, value in pairs if name == "preset"]
+    overrides = _preset(str(presets[-1])) if presets else {}
+    for name, value in (pair for pair in pairs if pair[0] != "preset"):
         section, _, key = name.partition(".")
         if name.startswith("spark.conf."):
             overrides.setdefault("spark", {}).setdefault("conf", {})[key.removeprefix("conf.")] = value
         elif name in NAMES:
             overrides.setdefault(section, {})[key] = value
         else:
-            nearest = difflib.get_close_matches(name, NAMES, n=1, cutoff=0)[0]
+            nearest = difflib.get_close_matches(name, [*NAMES, "preset"], n=1, cutoff=0)[0]
             raise UsageError(f"There is no setting {name}. The nearest is {nearest}.")
     return resolve(overrides).model_dump(exclude_unset=True)
+
+
+def _preset(name: str) -> Overrides:
+    """It names every setting that any preset changes, because a workspace remembers those of the last one."""
+    if name not in PRESETS:
+        raise UsageError(f"There is no preset {name}. The presets are {' and '.join(PRESETS)}.")
+    changed = reduce(merge, PRESETS.values())
+    return merge(
+        {section: {key: DEFAULTS[section][key] for key in changed[section]} for section in changed}, PRESETS[name]
+    )
 
 
 def merge(earlier: Overrides, later: Overrides) -> Overrides:

@@ -15,6 +15,13 @@ def _absolute(path: str) -> str:
 FileName = Annotated[str, AfterValidator(_absolute)]
 
 
+def _absolute_if_folder(name: str) -> str:
+    return _absolute(name) if name.startswith((".", "~")) or Path(name).is_dir() else name
+
+
+ModelName = Annotated[str, AfterValidator(_absolute_if_folder)]
+
+
 def _split(value: Any) -> Any:
     """On the command line a list is written `a,b` or `["a", "b"]`."""
     if not isinstance(value, str):
@@ -70,9 +77,11 @@ class Filter(Section):
     min_chinese: float = threshold(0.5, "Least probability of Chinese, by fastText.", ge=0, le=1)
     max_garbled: float = threshold(0.5, "Highest score for mojibake and undecodable bytes.", ge=0, le=1)
     max_sensitive: float = threshold(20, "Highest density of spam terms and your own.", ge=0)
+    max_planted: float = threshold(0, "Most names of betting and adult sites, anywhere on the page.", ge=0)
     min_characters: int = threshold(100, "Fewest letters and digits.", ge=1)
-    min_main_text: float = threshold(0.5, "Least probability of main text, not links or teasers.", ge=0, le=1)
+    min_main_text: float = threshold(0.7, "Least probability of main text, not links or teasers.", ge=0, le=1)
     min_prose: float = threshold(0.1, "Least share of the text that is in sentences.", ge=0, le=1)
+    max_cut_off: float = threshold(0.5, "Highest share of the text that is in lines cut off by `...`.", ge=0, le=1)
     max_repetition: float = threshold(0.3, "Highest share of the text that repeats an earlier 10-gram.", ge=0, le=1)
 
 
@@ -106,24 +115,41 @@ class Kenlm(Section):
 
 
 class Gpt(Section):
+    model: ModelName = setting("", "A transformers causal model, by hub name or folder, in place of a fitted one.")
     tokens: int = setting(0, "Tokens to train the scorer on. 0 picks a budget for the machine.", ge=0)
 
 
 class Perplexity(Section):
     windows: int = setting(4, "The GPT scores up to this many windows from across a document.", ge=1)
-    percentile: int = threshold(99, "Thinning starts at this percentile of held-out reference text.", ge=1, le=100)
+    window: int = setting(64, "Characters in a window. The fitted GPT reads 64 at a time.", ge=8, le=8192)
+    precision: Literal["auto", "fp32", "bf16"] = setting(
+        "auto", "Of the GPT. `auto` is bf16 where the hardware has it."
+    )
+    allow_for_genre: bool = setting(True, "Discount what rare characters and classical particles explain.")
+    calibrate_on: Literal["reference", "crawl"] = setting("reference", "The text whose percentiles count as normal.")
+    cascade: bool = threshold(True, "The GPT scores only what KenLM leaves in doubt. `false` sends it everything.")
+    curve: Literal["halving", "buckets"] = threshold(
+        "halving", "`buckets` keeps 1, 0.6 and 0.1, split at percentiles 30 and 60."
+    )
+    percentile: int = threshold(99, "Thinning starts at this percentile of the hardest source.", ge=1, le=100)
     halving: float = threshold(1.2, "From there, this factor in perplexity halves the chance of being kept.", gt=1)
     seed: int = threshold(0, "Seed of the draw.", ge=0)
 
 
 class Classifier(Section):
     characters: int = setting(3_000_000, "Size of the sample from each side, reference and crawl.", ge=10_000)
+    good: FileNames = setting([], "Files of your own good documents. Their labels never flip.")
+    bad: FileNames = setting([], "Files of your own bad documents.")
+    start: Literal["junk", "crawl"] = setting("junk", "What starts negative: known and made-up junk, or all the crawl.")
+    longest_gram: int = setting(2, "Features are runs of up to this many characters.", ge=2, le=5)
     rounds: int = setting(3, "Most rounds of label flips.", ge=0)
     flip_up: float = setting(0.8, "A document turns positive above this out-of-fold probability.", gt=0.5, le=1)
     flip_down: float = setting(0.1, "A document turns negative below this one.", ge=0, lt=0.5)
 
 
 class Quality(Section):
+    min_cohesion: float = threshold(0.015, "Least share of telling words that an earlier passage has too.", ge=0, le=1)
+    max_keyword: float = threshold(0.12, "Highest share of the text that one keyword covers.", ge=0, le=1)
     threshold: float = threshold(0.5, "Least probability of good text, by the classifier.", ge=0, le=1)
 
 

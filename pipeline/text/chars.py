@@ -27,6 +27,10 @@ class Chars(NamedTuple):
         # numba compiles once for read-only arrays and once for writable ones. Always give it the first kind.
         return cls(*_decode(np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8), bounds, view))
 
+    @classmethod
+    def joined(cls, documents: list[np.ndarray]) -> "Chars":
+        return cls(np.concatenate(documents), np.cumsum([0, *map(len, documents)]))
+
     @property
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)

@@ -47,7 +47,16 @@ def letters() -> np.ndarray:
 
 @cache
 def letters_in_lines() -> np.ndarray:
-    table = letters().copy()
+    return _with_newline(letters())
+
+
+@cache
+def folded_in_lines() -> np.ndarray:
+    return _with_newline(folded())
+
+
+def _with_newline(view: np.ndarray) -> np.ndarray:
+    table = view.copy()
     table[ord("\n")] = ord("\n")
     return table
 

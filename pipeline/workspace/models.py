@@ -17,6 +17,7 @@ from pipeline.workspace.storage import (
     MANIFEST,
     Files,
     Place,
+    checksums,
     damaged,
     describe,
     fingerprint,
@@ -89,6 +90,11 @@ def store(folder: Place, build: Callable[[Path], dict[str, Any]], **facts: Any) 
     return Model(folder, files, summary)
 
 
+def label_files(settings: Settings) -> list[list[str]]:
+    """They count by their content, so that more labels in a file fit the classifier again."""
+    return [checksums(paths, "classifier") for paths in (settings.classifier.good, settings.classifier.bad)]
+
+
 def _stored(folder: Place) -> Model | None:
     manifest = read_manifest(folder / MANIFEST)
     whole = manifest and not damaged(folder, manifest["files"])
@@ -110,4 +116,5 @@ def _asked(state: State, settings: Settings, name: str) -> str:
     named = {
         key: value for key, value in getattr(settings, section).measuring().items() if value != DEFAULTS[section][key]
     }
-    return fingerprint(named, _needed(state, settings, name), state.reference if name == "reference" else None)
+    given = state.reference if name == "reference" else label_files(settings) if name == "classifier" else None
+    return fingerprint(named, _needed(state, settings, name), given)

@@ -3,22 +3,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline.decontaminate.files import evaluation_files
-from pipeline.errors import UsageError, WenmaiError
+from pipeline.errors import WenmaiError
 from pipeline.graph import STAGES
 from pipeline.job import Job
+from pipeline.perplexity.sampling import Calibration, draws
 from pipeline.settings.sections import Filter, Settings
 from pipeline.trim.cuts import without_lines
 from pipeline.verdicts import Verdicts, decide
 from pipeline.workspace import models
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.outputs import Output
-from pipeline.workspace.storage import Value, at_once, checksum, fingerprint
+from pipeline.workspace.storage import Value, at_once, checksum, checksums, fingerprint
 from pipeline.workspace.tables import opened
 
 # The stages that can drop a document, in order.
@@ -36,7 +36,7 @@ class Part:
     number: int
     outputs: dict[str, Output]  # by step; a step whose models are not fitted has none
     settings: Settings
-    normal: list[float] | None  # percentiles of the reference's perplexity
+    calibration: Calibration | None
 
     @property
     def name(self) -> str:
@@ -61,7 +61,10 @@ class Part:
                 raise WenmaiError(f"The stage {stage} has not run with the present settings. Run it first.")
             if stage in self.outputs:
                 tables[stage] = self.outputs[stage].read(_DECIDING_COLUMNS.get(stage))
-        return decide(tables, self.settings, self.normal)
+        return decide(tables, self.settings, self.calibration)
+
+    def perplexity_draws(self) -> np.ndarray:
+        return draws(self.outputs["extract"].read(["digest"])["digest"].to_numpy(), self.settings.perplexity)
 
     def documents(
         self, wanted: np.ndarray, columns: list[str], trimmed: np.ndarray | bool = True
@@ -105,17 +108,14 @@ def total(parts: Sequence[Part], what: str) -> int:
 def _filter_inputs(settings: Filter) -> list[list[str]]:
     """Files count by their content, so an edited list reaches every batch."""
     groups = (filter(None, [settings.language_model]), settings.term_files, settings.domain_files)
-    try:
-        return [settings.blocked_domains, *([checksum(Path(path)) for path in paths] for paths in groups)]
-    except OSError as error:
-        raise UsageError(f"The filter's settings name {error.filename}, which cannot be read.") from None
+    return [settings.blocked_domains, *(checksums(paths, "filter") for paths in groups)]
 
 
 def parts_of(job: Job) -> list[Part]:
     """Every part, in the order of batches. Nothing of a batch depends on a later one, except through a takedown."""
     settings, state = job.settings, job.workspace.state()
     calibration, classifier = models.pinned(job, "calibration"), models.pinned(job, "classifier")
-    normal = calibration.summary["percentiles"] if calibration else None
+    normal = Calibration(**calibration.summary) if calibration else None
     filtering = _filter_inputs(settings.filter)
     examples = [(name, checksum(path)) for name, path in evaluation_files(settings.decontaminate.tasks)]
     takedowns = [takedown.model_dump() for takedown in state.takedowns]
@@ -141,9 +141,10 @@ def parts_of(job: Job) -> list[Part]:
             steps["takedown"] = (of("takedown", matched, takedowns, state.taken_down), "")
             gate = fingerprint(gate, steps["takedown"])
         if calibration:
+            gate = fingerprint(gate, settings.perplexity.thresholds())  # they say which rows the GPT has to score
             steps["perplexity"] = (of("perplexity", trimmed, calibration.fingerprint), gate)
         if calibration and classifier:
-            gate = fingerprint(steps["perplexity"], settings.perplexity.thresholds())
+            gate = fingerprint(steps["perplexity"])
             steps["quality"] = (of("quality", trimmed, classifier.fingerprint), gate)
             steps["release"] = (of("release", steps["quality"], settings.quality.thresholds()), "")
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from upath import UPath
 
-from pipeline.errors import WenmaiError
+from pipeline.errors import UsageError, WenmaiError
 
 Place = Path | UPath  # a UPath is always in an object store
 Files = Mapping[str, Mapping[str, Any]]  # as manifests list them: by name, what `describe` returned
@@ -34,6 +34,14 @@ def fingerprint(*ingredients: Any) -> str:
 def checksum(path: Place) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
+def checksums(paths: Iterable[str], section: str) -> list[str]:
+    """Of local files that a section of the settings names."""
+    try:
+        return [checksum(Path(path)) for path in paths]
+    except OSError as error:
+        raise UsageError(f"The {section}'s settings name {error.filename}, which cannot be read as a file.") from None
 
 
 def describe(path: Place) -> dict[str, Any]:

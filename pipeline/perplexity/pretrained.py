@@ -1,0 +1,66 @@
+"""Takes the scorer that the user names, by hub name or folder, into the workspace.
+
+Executors then need no hub, and the corpus does not change when the hub's copy does.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import UsageError
+from pipeline.job import Job
+from pipeline.workspace import models
+from pipeline.workspace.storage import checksum
+
+
+def check(job: Job) -> None:
+    name = job.settings.gpt.model
+    if name and not models.pinned(job, "gpt"):
+        identity(name)
+
+
+def identity(name: str) -> Any:
+    """What tells this model from another of the same name: the hub's commit, or the folder's files."""
+    import transformers
+
+    with _loading(name):
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if config.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise UsageError(f"gpt.model: {name} is a {config.model_type} model, and no causal language model.")
+    if Path(name).is_dir():
+        return {path.name: checksum(path) for path in sorted(Path(name).iterdir()) if path.is_file()}
+    return config._commit_hash
+
+
+def store(name: str, folder: Path) -> dict[str, Any]:
+    import torch
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    with _loading(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        model, found = transformers.AutoModelForCausalLM.from_pretrained(
+            name, trust_remote_code=False, output_loading_info=True
+        )
+    if found["missing_keys"]:
+        raise UsageError(f"gpt.model: {name} has no weights for {min(found['missing_keys'])}.")
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise UsageError(f"gpt.model: {name} has no tokenizer.")
+    # BERT loads as a causal model too, but sees the token that it is to predict.
+    with torch.inference_mode():
+        first, second = model.eval()(torch.tensor([[4, 5], [4, 6]])).logits[:, 0].float()
+    if not torch.allclose(first, second, rtol=1e-2, atol=1e-3):
+        raise UsageError(f"gpt.model: {name} sees later tokens, so it is no causal language model.")
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return {"copied_from": name, "parameters": model.num_parameters()}
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise UsageError(f"gpt.model: cannot load {name}. {cause}") from None
