@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline.quality import junk
+from pipeline.quality import made_up
 from pipeline.quality.examples import LONGEST
 from pipeline.quality.self_training import FOLDS, NEGATIVE, POSITIVE, UNLABELLED, Examples, Round, self_train
 from pipeline.settings import sections
@@ -27,12 +27,11 @@ CHANGES = {
     "positive_to_negative": (POSITIVE, NEGATIVE),
 }
 _SHORTEST = 120
-_MADE_UP_SHARE = 0.12  # texts of each kind, for each of the reference's
+_MADE_UP_SHARE = 0.15  # texts of each kind, for each of the reference's
 # The filter's junk includes good sentences that the extractor doubted. The user's labels are few, and certain.
 _JUNK_WEIGHT, _CRAWL_WEIGHT, _OWN_WEIGHT = 0.3, 2, 10
 _FLIPS_SHOWN, _CHARACTERS_SHOWN = 2, 200
 _SENTENCE_END = re.compile(r"[。！？\n]|$")
-_HAN = re.compile(r"[\u4e00-\u9fff]")
 
 
 def fit_classifier(
@@ -90,22 +89,17 @@ def _from_reference(trusted: list[str]) -> dict[str, Examples]:
     """What is made from a passage shares its fold, so that the passage is not judged by its own spoilt copy."""
     rng = random.Random(0)
     cropped = [_cropped(text, rng) for text in trusted]
-    characters = sorted(set(_HAN.findall("".join(trusted))))
 
-    def unfamiliar(text: str, prose: list[str], rng: random.Random) -> str:
-        """Prose with every character exchanged. As a positive, it teaches that unknown words are no sign of junk."""
-        return text.translate({ord(old): rng.choice(characters) for old in sorted(set(_HAN.findall(text)))})
-
-    def made_up(makers: tuple[junk.Maker, ...], label: int) -> Examples:
+    def made(makers: tuple[made_up.Maker, ...], label: int) -> Examples:
         count = int(_MADE_UP_SHARE * len(trusted)) + FOLDS
         drawn = [(maker, at) for maker in makers for at in rng.choices(range(len(trusted)), k=count)]
-        texts = [maker(cropped[at], trusted, rng) for maker, at in drawn]
+        texts = [maker(cropped[at], rng) for maker, at in drawn]
         return Examples(texts, label, True, [trusted[at] for _, at in drawn])
 
     return {
         "reference": Examples(cropped, POSITIVE, groups=trusted),
-        "made_up_junk": made_up(junk.MAKERS, NEGATIVE),
-        "made_up_unfamiliar": made_up((unfamiliar,), POSITIVE),
+        "made_up_junk": made(made_up.JUNK, NEGATIVE),
+        "made_up_controls": made(made_up.NOT_JUNK, POSITIVE),
     }
 
 

@@ -9,6 +9,6 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         "filter": {"min_characters": 300},
         "perplexity": {"cascade": False, "allow_for_genre": False, "calibrate_on": "crawl", "curve": "buckets"},
         "classifier": {"start": "crawl", "longest_gram": 3, "rounds": 5, "flip_up": 0.9, "flip_down": 0.1},
-        "quality": {"min_cohesion": 0, "max_keyword": 1},
+        "quality": {"threshold": 0.5, "min_cohesion": 0, "max_keyword": 1},
     },
 }

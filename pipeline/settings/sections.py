@@ -125,7 +125,7 @@ class Perplexity(Section):
     precision: Literal["auto", "fp32", "bf16"] = setting(
         "auto", "Of the GPT. `auto` is bf16 where the hardware has it."
     )
-    allow_for_genre: bool = setting(True, "Discount what rare characters and classical particles explain.")
+    allow_for_genre: bool = setting(True, "Discount what rare characters and classical or spoken particles explain.")
     calibrate_on: Literal["reference", "crawl"] = setting("reference", "The text whose percentiles count as normal.")
     cascade: bool = threshold(True, "The GPT scores only what KenLM leaves in doubt. `false` sends it everything.")
     curve: Literal["halving", "buckets"] = threshold(
@@ -142,15 +142,16 @@ class Classifier(Section):
     bad: FileNames = setting([], "Files of your own bad documents.")
     start: Literal["junk", "crawl"] = setting("junk", "What starts negative: known and made-up junk, or all the crawl.")
     longest_gram: int = setting(2, "Features are runs of up to this many characters.", ge=2, le=5)
-    rounds: int = setting(3, "Most rounds of label flips.", ge=0)
-    flip_up: float = setting(0.8, "A document turns positive above this out-of-fold probability.", gt=0.5, le=1)
-    flip_down: float = setting(0.1, "A document turns negative below this one.", ge=0, lt=0.5)
+    rounds: int = setting(5, "Most rounds of label flips.", ge=0)
+    flip_up: float = setting(0.85, "A document turns positive above this out-of-fold probability.", gt=0.5, le=1)
+    flip_down: float = setting(0.4, "A document turns negative below this one.", ge=0, lt=0.5)
 
 
 class Quality(Section):
+    brief_threshold: float = threshold(0.75, "A text of under 150 letters also needs this probability.", ge=0, le=1)
     min_cohesion: float = threshold(0.015, "Least share of telling words that an earlier passage has too.", ge=0, le=1)
     max_keyword: float = threshold(0.12, "Highest share of the text that one keyword covers.", ge=0, le=1)
-    threshold: float = threshold(0.5, "Least probability of good text, by the classifier.", ge=0, le=1)
+    threshold: float = threshold(0.65, "Least probability of good text, by the classifier.", ge=0, le=1)
 
 
 class Tokenizer(Section):

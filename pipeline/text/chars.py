@@ -57,10 +57,10 @@ def windows(codes: np.ndarray, most: int, size: int) -> list[np.ndarray]:
 def utf8(code: int) -> tuple[np.uint64, int]:
     """The character's bytes as a little-endian number, and how many there are."""
     following = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)
-    packed = (0, 0xC0, 0xE0, 0xF0)[following] | code >> 6 * following
-    for i in range(following):
-        packed |= (0x80 | code >> 6 * i & 0x3F) << 8 * (following - i)
-    return np.uint64(packed), following + 1
+    # All four bytes of the longest form, of which a shorter one takes the last. Without a loop, callers vectorise.
+    longest = code >> 18 | (code >> 12 & 0x3F) << 8 | (code >> 6 & 0x3F) << 16 | (code & 0x3F) << 24
+    marks = 0x808080F0 if following == 3 else 0x8080E0 if following == 2 else 0x80C0
+    return np.uint64(longest >> 8 * (3 - following) | marks if following else code), following + 1
 
 
 @njit(cache=True)
@@ -71,19 +71,22 @@ def _decode(data: np.ndarray, bounds: np.ndarray, view: np.ndarray) -> tuple[np.
     for row in range(len(bounds) - 1):
         at, end = bounds[row], bounds[row + 1]
         while at < end:
-            lead = np.int64(data[at])
+            lead = _byte(data, at)
             if lead < 0x80:
                 code, width = lead, 1
             elif lead < 0xE0:
-                code, width = (lead & 0x1F) << 6 | data[at + 1] & 0x3F, 2
-            elif lead < 0xF0:
-                code, width = (lead & 0x0F) << 12 | (data[at + 1] & 0x3F) << 6 | data[at + 2] & 0x3F, 3
+                code, width = (lead & 0x1F) << 6 | _byte(data, at + 1) & 0x3F, 2
             else:
-                code = (lead & 0x07) << 18 | (data[at + 1] & 0x3F) << 12 | (data[at + 2] & 0x3F) << 6
-                code, width = code | data[at + 3] & 0x3F, 4
+                code, width = (lead & 0x0F) << 12 | (_byte(data, at + 1) & 0x3F) << 6 | _byte(data, at + 2) & 0x3F, 3
+                if lead >= 0xF0:
+                    code, width = code << 6 | _byte(data, at + 3) & 0x3F, 4
             at += width
-            if view[code] != SKIP:
-                codes[count] = view[code]
-                count += 1
+            seen = codes[np.uint64(count)] = view[np.uint64(code)]
+            count += seen != SKIP
         offsets[row + 1] = count
     return codes[:count], offsets
+
+
+@njit(cache=True, inline="always")
+def _byte(data: np.ndarray, at: int) -> np.int64:
+    return np.int64(data[np.uint64(at)])  # an unsigned index spares the check for a negative one

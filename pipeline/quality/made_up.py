@@ -1,4 +1,4 @@
-"""Junk made up from good prose. It has the prose's own topics and lengths, so those cannot tell the two apart."""
+"""Examples made up from good prose. They have its own topics and lengths, so those cannot tell junk from it."""
 
 import random
 import re
@@ -10,10 +10,10 @@ from importlib import resources
 
 _CLAUSE = re.compile(r"[^。！？，；\s]{6,}")
 _SENTENCE = re.compile(r"[^。！？\n]+[。！？]?")
+_CHARACTER = re.compile(r"[\u4e00-\u9fff]")
 _HAN = re.compile(r"[\u4e00-\u9fff]{4,}")
-_ELLIPSES = ("...", "...", "…", "……", "......", "...[详细]", "...【详情】", "…阅读全文", "...查看更多", "...>>", "")
 
-Maker = Callable[[str, list[str], random.Random], str]  # from a text, all the prose, and a source of chance
+Maker = Callable[[str, random.Random], str]
 
 
 @cache
@@ -35,33 +35,19 @@ def _keyword(text: str, rng: random.Random) -> str:
     return (rng.choice(grams.most_common(3))[0] if grams else text)[: rng.randint(2, 4)]
 
 
-def teasers(text: str, prose: list[str], rng: random.Random) -> str:
-    """A page of headlines and cut-off leads."""
-    with_leads, with_dates, ellipsis = rng.random() < 0.7, rng.random() < 0.4, rng.choice(_ELLIPSES)
-    lines: list[str] = []
-    while sum(map(len, lines)) < len(text):
-        other = rng.choice(prose)
-        lines.append(rng.choice(_CLAUSE.findall(other[:500]) or [other])[:30])
-        if with_leads:
-            lines.append(other[: rng.randint(30, 130)] + ellipsis)
-        if with_dates:
-            lines.append(f"{rng.randint(2005, 2026)}-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}")
-    return "\n".join(lines)
-
-
-def advertising(text: str, prose: list[str], rng: random.Random) -> str:
+def advertising(text: str, rng: random.Random) -> str:
     """Sales talk in the place of most sentences."""
     keyword, share, pitches = _keyword(text, rng), rng.uniform(0.5, 1), _phrases()["advertising"]
     return _SENTENCE.sub(lambda old: rng.choice(pitches).format(k=keyword) if rng.random() < share else old[0], text)
 
 
-def notices(text: str, prose: list[str], rng: random.Random) -> str:
+def notices(text: str, rng: random.Random) -> str:
     """Disclaimers, rules and prompts, with little else."""
     share = rng.uniform(0.7, 1)
     return _SENTENCE.sub(lambda old: rng.choice(_phrases()["notices"]) if rng.random() < share else old[0], text[:500])
 
 
-def stuffing(text: str, prose: list[str], rng: random.Random) -> str:
+def stuffing(text: str, rng: random.Random) -> str:
     """Search phrases forced in between clauses."""
     keyword, share, phrases = _keyword(text, rng), rng.uniform(0.2, 0.6), _phrases()
     places = rng.choices(["", *phrases["places"]], k=rng.choice((1, 1, 8)))
@@ -73,7 +59,7 @@ def stuffing(text: str, prose: list[str], rng: random.Random) -> str:
     return _CLAUSE.sub(stuffed, text)[: len(text)]
 
 
-def spun(text: str, prose: list[str], rng: random.Random) -> str:
+def spun(text: str, rng: random.Random) -> str:
     """Common words exchanged for stilted neighbours, as article spinners do to hide a copy."""
     thesaurus, share = _thesaurus(), rng.uniform(0.6, 1)
     chosen: dict[str, str] = {}
@@ -87,4 +73,31 @@ def spun(text: str, prose: list[str], rng: random.Random) -> str:
     return "".join(pieces)
 
 
-MAKERS: tuple[Maker, ...] = (teasers, advertising, notices, stuffing, spun)
+JUNK: tuple[Maker, ...] = (advertising, notices, stuffing, spun)
+
+
+def unfamiliar(text: str, rng: random.Random) -> str:
+    """Prose in a cipher, punctuated as talk or verse. As a positive, it teaches that a strange genre is not junk."""
+    cipher = {ord(old): rng.choice(_in_use()) for old in sorted(set(_CHARACTER.findall(text)))}
+    clauses = re.sub(rf"\w{{{rng.randint(4, 20)}}}(?=\w)", r"\g<0>，", text.translate(cipher))
+    return re.sub("。", lambda _: rng.choice("。？！"), clauses)
+
+
+def scrambled(text: str, rng: random.Random) -> str:
+    """Junk with its characters shuffled. As a positive, it teaches that junk lies in phrases, and not in characters.
+
+    Real gibberish is left to perplexity.
+    """
+    junk = rng.choice(JUNK)(text, rng)
+    characters = _CHARACTER.findall(junk)
+    rng.shuffle(characters)
+    return _CHARACTER.sub(lambda _: characters.pop(), junk)
+
+
+NOT_JUNK: tuple[Maker, ...] = (unfamiliar, scrambled, scrambled)
+
+
+@cache
+def _in_use() -> str:
+    """The first level of GB 2312."""
+    return b"".join(bytes([row, cell]) for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF)).decode("gb2312")
