@@ -29,7 +29,6 @@ REASONS = (
     "removed",
 )
 KEPT = -1
-BRIEF = 150  # letters. Most shorter texts are blurbs, captions and notices, and give the classifier little to go on
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,6 @@ RULES = (
     Rule("trim", "characters_left", "below", "filter.min_characters", "too_short"),
     Rule("decontaminate", "overlap", "above", "decontaminate.max_overlap", "contaminated"),
     Rule("quality", "quality", "below", "quality.threshold", "low_quality"),
-    Rule("quality", "brief_quality", "below", "quality.brief_threshold", "low_quality"),
     Rule("quality", "cohesion", "below", "quality.min_cohesion", "low_quality"),
     Rule("quality", "keyword", "above", "quality.max_keyword", "low_quality"),
 )
@@ -124,8 +122,6 @@ def decide(tables: Mapping[str, pa.Table], settings: Settings, calibration: Cali
                 notes[name] = table[name]
             elif name != "named":
                 scores[name] = np.where(reason == KEPT, table[name].cast(pa.float64()).to_numpy(), np.nan)
-        if stage == "quality":
-            scores["brief_quality"] = np.where(scores["characters"] < BRIEF, scores["quality"], np.nan)
         for rule in RULES:
             if rule.stage == stage:
                 drop(rule.breaks(scores[rule.score], settings), rule.reason)

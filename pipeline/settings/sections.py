@@ -78,7 +78,7 @@ class Filter(Section):
     max_garbled: float = threshold(0.5, "Highest score for mojibake and undecodable bytes.", ge=0, le=1)
     max_sensitive: float = threshold(20, "Highest density of spam terms and your own.", ge=0)
     max_planted: float = threshold(0, "Most names of betting and adult sites, anywhere on the page.", ge=0)
-    min_characters: int = threshold(100, "Fewest letters and digits.", ge=1)
+    min_characters: int = threshold(120, "Fewest letters and digits: about 140 characters of prose.", ge=1)
     min_main_text: float = threshold(0.7, "Least probability of main text, not links or teasers.", ge=0, le=1)
     min_prose: float = threshold(0.1, "Least share of the text that is in sentences.", ge=0, le=1)
     max_cut_off: float = threshold(0.5, "Highest share of the text that is in lines cut off by `...`.", ge=0, le=1)
@@ -143,15 +143,14 @@ class Classifier(Section):
     start: Literal["junk", "crawl"] = setting("junk", "What starts negative: known and made-up junk, or all the crawl.")
     longest_gram: int = setting(2, "Features are runs of up to this many characters.", ge=2, le=5)
     rounds: int = setting(5, "Most rounds of label flips.", ge=0)
-    flip_up: float = setting(0.85, "A document turns positive above this out-of-fold probability.", gt=0.5, le=1)
-    flip_down: float = setting(0.4, "A document turns negative below this one.", ge=0, lt=0.5)
+    flip_up: float = setting(0.8, "A document turns positive above this out-of-fold probability.", gt=0.5, le=1)
+    flip_down: float = setting(0.3, "A document turns negative below this one.", ge=0, lt=0.5)
 
 
 class Quality(Section):
-    brief_threshold: float = threshold(0.75, "A text of under 150 letters also needs this probability.", ge=0, le=1)
     min_cohesion: float = threshold(0.015, "Least share of telling words that an earlier passage has too.", ge=0, le=1)
     max_keyword: float = threshold(0.12, "Highest share of the text that one keyword covers.", ge=0, le=1)
-    threshold: float = threshold(0.65, "Least probability of good text, by the classifier.", ge=0, le=1)
+    threshold: float = threshold(0.6, "Least probability of good text, by the classifier.", ge=0, le=1)
 
 
 class Tokenizer(Section):
