@@ -7,6 +7,7 @@ WORKSPACE has DATA/crawl and DATA/wet-labelled.jsonl.gz through dedup, and its r
 
 import argparse
 import json
+import random
 import timeit
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from pipeline.quality.classifier import Classifier
 from pipeline.quality.examples import crawl_samples
 from pipeline.quality.features import FEATURES
 from pipeline.quality.fitting import starting_sets
+from pipeline.quality.made_up import JUNK
 from pipeline.quality.self_training import NEGATIVE, POSITIVE, Examples, self_train
 from pipeline.sampling import sample
 from pipeline.settings import sections
@@ -61,9 +63,11 @@ def rounds(job: Job, data: Path, sets: list[Examples]) -> None:
 
 def planted(data: Path, sets: list[Examples], settings: sections.Classifier) -> None:
     written = junk.written()
-    articles = [row["text"][:2000] for row in rows(data / "gold/gold.jsonl.gz") if len(row["text"]) > 300][:50]
+    gold = [row["text"][:2000] for row in rows(data / "gold/gold.jsonl.gz") if len(row["text"]) > 300]
     plants = {f"{kind}, as good": Examples(written[kind], POSITIVE) for kind in ("advertising", "stuffing", "spun")}
-    plants["gold articles, as junk"] = Examples(articles, NEGATIVE)
+    rng = random.Random(0)
+    plants["made-up junk, as good"] = Examples([rng.choice(JUNK)(text, rng) for text in gold[50:100]], POSITIVE)
+    plants["gold articles, as junk"] = Examples(gold[:50], NEGATIVE)
     everything = {"reference": sets[0]} | plants
     labels = self_train([*everything.values(), *sets[1:]], settings)[1][-1].after
     for name, examples in everything.items():

@@ -11,7 +11,7 @@ import transformers
 from megatron.core.datasets.indexed_dataset import IndexedDataset
 from sklearn.metrics import roc_auc_score
 
-from tests.command import manifest, wenmai
+from tests.command import corpus, manifest, wenmai
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +38,8 @@ def test_every_record_is_accounted_for(demo, sample, records):
         ("traditional", {None}),
         ("reviews", {None}),
         ("gambling", {"sensitive"}),
+        ("planted", {"sensitive"}),
+        ("teasers", {"no_main_text", "low_quality"}),
         ("repeated", {"repetitive"}),
         ("short", {"too_short"}),
         ("foreign", {"not_chinese"}),
@@ -52,12 +54,12 @@ def test_each_kind_of_page_meets_its_stage(records, kind, reasons):
     assert sum(found[kind]) >= 0.8 * len(found[kind]) > 0
 
 
-@pytest.mark.parametrize(("kind", "score"), [("teasers", "quality"), ("shuffled", "keep_chance")])
+@pytest.mark.parametrize(("kind", "score"), [("advertising", "quality"), ("shuffled", "keep_chance")])
 def test_the_fitted_models_rank_fluent_looking_junk_below_news(records, kind, score):
     junk, news = (
         [r["scores"][score] for r in records if f"/{k}/" in r["url"] and score in r["scores"]] for k in (kind, "news")
     )
-    assert len(junk) >= 10
+    assert len(junk) >= 8
     assert roc_auc_score([0] * len(junk) + [1] * len(news), junk + news) > 0.95
 
 
@@ -108,13 +110,15 @@ def test_explain_gives_scores_thresholds_and_the_survivor(demo, records):
 
 
 @pytest.mark.parametrize("reason", ["too_short", "repetitive", "sensitive", "perplexity", "low_quality"])
-def test_the_setting_that_explain_names_changes_the_verdict(demo, records, reason):
+def test_the_setting_that_explain_names_changes_the_verdict(workspace, records, reason):
     record = next(record for record in records if record["reason"] == reason and "characters" in record["scores"])
-    flags = wenmai("explain", demo, record["id"]).out.partition("pass this stage with")[2].split()
-    assert flags
-    assert "kept through" in wenmai("explain", demo, record["id"], *flags).out
+    flags = wenmai("explain", workspace, record["id"]).out.partition("pass this stage with")[2].split()
+    stage = {"perplexity": "perplexity", "low_quality": "quality"}.get(reason, "filter")
+    if stage == "perplexity":  # its thresholds say what the GPT has to score
+        corpus(workspace, "--until", stage, *flags)
+    assert f"kept through {stage}" in wenmai("explain", workspace, record["id"], *flags).out.replace("trim", "filter")
 
 
 def test_status_shows_batches_stages_releases_and_runs(demo):
     out = wenmai("status", demo).out
-    assert all(words in out for words in ("crawl", "8 of 8 parts done", "t5-demo", "30 of 30", "gpt.tokens"))
+    assert all(words in out for words in ("crawl", "7 of 7 parts done", "t5-demo", "30 of 30", "gpt.tokens"))

@@ -48,7 +48,9 @@ def hostile(demo, examples, tmp_path):
         group: [e | dict.fromkeys(("url", "title", "text"), HOSTILE) for e in own] for group, own in examples.items()
     }
     report.write(tmp_path, release, marked)
-    return tmp_path / "report.html", 1 + 3 * sum(map(len, examples.values()))
+    flips = release["fits"]["classifier"]["flips"]
+    shown = sum(map(len, examples.values())) - len(examples["flipped"]) + sum("id" in flip for flip in flips)
+    return tmp_path / "report.html", 1 + 3 * shown
 
 
 def test_the_figures_are_those_of_the_records(demo, examples):
@@ -71,6 +73,15 @@ def test_every_reason_has_samples_and_sensitive_ones_start_folded(demo):
     assert "/gambling/" in page.text
     assert "/gambling/" not in page.unfolded
     assert "/news/" in page.unfolded
+
+
+def test_flips_are_shown_with_their_text_which_no_model_holds(demo):
+    flips = manifest(demo, 1)["fits"]["classifier"]["flips"]
+    page, records = Page((demo / "releases/1/report.html").read_text()), wenmai("docs", demo, "--all").records
+    texts = {record["id"]: record["text"] for record in records}
+    assert {flip["change"] for flip in flips if "id" in flip} >= {"unlabelled_to_positive", "unlabelled_to_negative"}
+    assert all(("id" in flip) != ("text" in flip) for flip in flips)
+    assert all((flip.get("text") or texts[flip["id"]])[:50] in page.text for flip in flips)
 
 
 def test_crawled_text_stays_text(hostile):

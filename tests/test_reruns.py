@@ -26,7 +26,7 @@ def test_a_new_quality_threshold_scores_nothing_and_is_remembered(workspace):
     before, first = measurements(workspace), snapshot(workspace / "releases/1") | snapshot(workspace / "runs")
     result = wenmai("run", "--out", workspace, "--set", "quality.threshold=0.9")
     assert result.status == 0, result.err
-    assert "quality.threshold: 0.5 -> 0.9" in result.err
+    assert "quality.threshold: 0.6 -> 0.9" in result.err
     assert "stays on release 1" in result.err
     assert measurements(workspace) == before
     assert snapshot(workspace / "releases/1") | snapshot(workspace / "runs") == first
@@ -40,7 +40,7 @@ def test_a_looser_threshold_scores_only_what_it_admits_and_leaves_no_trace(works
     original = wenmai("docs", workspace, "--all").records
     thinned = manifest(workspace, 1)["counts"]["dropped"]["perplexity"]
     log = corpus(workspace, "--set", "perplexity.halving=1e100").err
-    assert "perplexity: nothing to do" in log
+    assert "perplexity: scored 0 documents" in log
     assert f"quality: scored {thinned} documents" in log
     assert "quality: scored 0 documents" in corpus(workspace, "--set", "perplexity.halving=1.2").err
     assert wenmai("docs", workspace, "--all").records == original
@@ -52,7 +52,7 @@ def test_a_new_batch_keeps_the_models_and_shares_the_old_files(workspace, tmp_pa
     hostile = "<script>alert(1)</script>请拨打13800138000联系。"
     old = wenmai("docs", workspace).records[0]
     more = write_jsonl(tmp_path / "more.jsonl", [old["text"], hostile * 10])
-    corpus(workspace, more, "--set", "classifier.rounds=3")  # naming a default asks for nothing new
+    corpus(workspace, more, "--set", "classifier.rounds=5")  # naming a default asks for nothing new
     assert before.items() <= measurements(workspace).items()
     assert manifest(workspace, 2)["models"] == manifest(workspace, 1)["models"]
     assert manifest(workspace, 2)["counts"]["records"] == manifest(workspace, 1)["counts"]["records"] + 2

@@ -6,6 +6,8 @@ from html import escape
 
 from opencc import OpenCC
 
+from pipeline.quality.made_up import advertising
+
 Article = tuple[str, list[str]]
 
 _MENU = ("首页", "要闻", "国内", "国际", "财经", "科技", "教育", "文化", "体育", "评论", "图片", "专题")
@@ -63,5 +65,9 @@ def pages(articles: list[Article], reviews: list[str], rng: random.Random) -> It
                 made["shuffled"] = page(title, ["".join(rng.sample(p, len(p))) for p in paragraphs])
             case 13:
                 made["mojibake"] = page(title, [p.encode().decode("gbk", "ignore") for p in paragraphs])
+            case 14:
+                made["advertising"] = page(title, advertising("\n".join(paragraphs), rng).split("\n"))
+            case 15 if number % 40 == 15:
+                made = {"planted": page(title, paragraphs, menu=(*_MENU, "开云体育app下载"))}
         for kind, body in made.items():
             yield f"https://site{rng.randrange(40)}.example/{kind}/{number}.html", body

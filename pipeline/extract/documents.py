@@ -72,7 +72,7 @@ def extract(record: Record, settings: Extract) -> tuple[MainText, str | None]:
         title, text, chance, page = found.title, _tidy(found.text), found.chance, found.page
     else:
         title, text, chance = record.title, _tidy(content), 1.0
-        page = f"{title}\n{text}"
+        page = f"{title}\n{text}".lstrip()
         if settings.trim_plain_text:
             _, text, chance, _ = of_plain_text(text)
     title = " ".join(_tidy(title).split())

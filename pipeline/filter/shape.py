@@ -15,7 +15,7 @@ REPEAT = 10  # the length of the n-grams whose repeats are counted
 _OTHER, _HAN, _KANA_OR_HANGUL, _LETTER, _BROKEN, _STOP, _COMMA, _PERIOD, _NEWLINE = range(9)
 _SHORTEST_CLAUSES, _SHORTEST_SENTENCE, _FEWEST_WORDS = 30, 5, 8
 # The double ellipsis of Chinese prose is not among these.
-_CUT = r"(?:\.{3}|[^…\n]…)[^\pL\pN”」\n]*(?:(?:查看|[阅閱][读讀])?(?:[详詳][细細情]|全文|更多)[^\pL\pN\n]*)?$"
+_CUT = r"(?:\.{3}|[^…\n]…)[^\pL\pN”」…\n]*(?:(?:查看|[阅閱][读讀])?(?:[详詳][细細情]|全文|更多)[^\pL\pN\n]*)?$"
 _FEWEST_CUT = 3
 
 

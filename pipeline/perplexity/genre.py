@@ -1,7 +1,7 @@
 """How much more perplexing a text may be for its genre alone.
 
 A model of news is surprised by fiction, verse and specialist prose mostly because their characters are rarer, and by
-classical prose and talk because of their particles. Shuffling, typos and stray characters raise perplexity and neither of those.
+classical prose and talk because of their particles. Shuffling, typos and stray characters raise neither of those.
 """
 
 from dataclasses import dataclass

@@ -24,6 +24,8 @@ def identity(name: str) -> Any:
     """What tells this model from another of the same name: the hub's commit, or the folder's files."""
     import transformers
 
+    if Path(name).is_absolute() and not Path(name).is_dir():
+        raise UsageError(f"gpt.model: there is no folder {name}.")
     with _loading(name):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     if config.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:

@@ -13,28 +13,30 @@ from pipeline.settings.sections import Perplexity
 
 FEWEST_IN_SOURCE = 30
 _BUCKET_ENDS, _BUCKET_CHANCES = (30, 60), (1, 0.6, 0.1)  # WenJin's, by percentile
-_DEVIATIONS = 2  # of the GPT's perplexity from KenLM's estimate of it, within which a document is in doubt
+_DEVIATIONS = 2  # of the judged perplexity from KenLM's estimate of it, within which a document is in doubt
 
 Scores = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """What is normal for the GPT, and a line in logarithms that estimates its perplexity from KenLM's."""
+    """What is normal, and a line in logarithms that estimates the judged perplexity from KenLM's alone."""
 
     percentiles: list[float]
+    say: float  # the GPT's. One that predicts held-out text worse than KenLM has half, and would miss much alone
     slope: float
     intercept: float
     deviation: float
 
     @classmethod
     def fit(cls, scores: Scores, sources: np.ndarray) -> "Calibration":
-        x, y = np.log(scores["kenlm_perplexity"]), np.log(scores["gpt_perplexity"])
+        say = 1.0 if np.median(scores["gpt_perplexity"]) < np.median(scores["kenlm_perplexity"]) else 0.5
+        x, y = np.log(scores["kenlm_perplexity"]), np.log(_pooled(scores, say))
         # KenLM knows the easiest passages almost by heart, and those say nothing of the ones near the threshold.
         hard = x >= np.median(x)
         slope, intercept = np.linalg.lstsq(np.c_[x, np.ones(len(x))][hard], y[hard])[0]
         line = (round(float(value), 4) for value in (slope, intercept, np.std((y - slope * x)[hard])))
-        return cls(percentiles(scores["gpt_perplexity"] / scores["genre_allowance"], sources), *line)
+        return cls(percentiles(np.exp(y) / scores["genre_allowance"], sources), say, *line)
 
     def estimate(self, scores: Scores) -> np.ndarray:
         return np.exp(self.intercept) * scores["kenlm_perplexity"] ** self.slope / scores["genre_allowance"]
@@ -48,12 +50,16 @@ class Calibration:
     def judge(self, scores: Scores, drawn: np.ndarray, settings: Perplexity) -> dict[str, np.ndarray]:
         """The GPT's score is hidden where these settings would not have asked for it, whatever was run before."""
         doubt = self.in_doubt(scores, drawn, settings)
-        perplexity = np.where(doubt, scores["gpt_perplexity"] / scores["genre_allowance"], self.estimate(scores))
+        perplexity = np.where(doubt, _pooled(scores, self.say) / scores["genre_allowance"], self.estimate(scores))
         return {
             "gpt_perplexity": np.where(doubt, scores["gpt_perplexity"], np.nan),
             "perplexity": perplexity,
             "keep_chance": keep_chance(perplexity, self.percentiles, settings),
         }
+
+
+def _pooled(scores: Scores, say: float) -> np.ndarray:
+    return scores["gpt_perplexity"] ** say * scores["kenlm_perplexity"] ** (1 - say)
 
 
 def draws(digests: np.ndarray, settings: Perplexity) -> np.ndarray:

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opencc import OpenCC
 
+from pipeline.demo.pages import page
 from pipeline.filter.lists import Lists
 from pipeline.filter.shape import REPEAT, repetition
 from pipeline.settings.loading import parse, resolve
@@ -58,11 +59,38 @@ def test_each_fault_gets_its_reason(reasons, articles):
         good[:40] * 10 + "。": "repetitive",
         "\n".join(text[:12].replace("。", "") for text in articles[:30]): "no_main_text",
         good[:300] + SPAM: "sensitive",
+        "\n".join(text[:80].replace("\n", "") + "...[详细]" for text in articles[:6]): "no_main_text",
+        "\n".join(line + "……" for line in good.split("\n")): None,
         TECHNICAL: None,
-        RAID: None,
-        MEDICAL: None,
+        RAID + good[:30]: None,
+        MEDICAL + good[:30]: None,
     }
     assert reasons(*cases) == list(cases.values())
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "reason"),
+    [
+        ("", "本文关键词：某某体育官网,春耕,生产", "sensitive"),
+        ("", "友情链接：ＢＥＴ３６５", "sensitive"),
+        ("春耕生产_澳門威尼斯人官網", "", "sensitive"),
+        ("", "亚洲国产精品无码久久视频", "sensitive"),
+        ("", "某某娱乐注册\n某某娱乐登录\n某某娱乐官网", "sensitive"),
+        ("", "某某体育官网报道了此事。", None),
+        ("", "新浪体育官网\n腾讯体育官网\n央视体育官网", None),
+        ("", "2019澳门金沙集团的业绩，以及欧美日韩市场，都写在alphabet的报告里。", None),
+        ("", "警方查明，该团伙利用亚博体育开设赌场，涉赌资金上亿元。", None),
+    ],
+)
+def test_names_of_betting_and_adult_sites_count_but_not_their_look_alikes(reasons, articles, before, after, reason):
+    assert reasons(f"{before}\n{articles[1]}\n{after}") == [reason]
+
+
+def test_a_name_counts_where_extraction_leaves_it_out(tmp_path, articles):
+    for name, menu in {"a.html": ["首页", "新闻"], "b.html": ["首页", "开云体育app下载"]}.items():
+        (tmp_path / name).write_bytes(page("春耕生产", articles[1].split("\n"), menu=menu * 4))
+    honest, planted = wenmai("preview", tmp_path).records
+    assert (honest["reason"], planted["reason"], planted["text"]) == (None, "sensitive", honest["text"])
 
 
 def test_a_threshold_moves_the_verdict(reasons, articles):
@@ -100,7 +128,7 @@ def test_real_pages_are_called_chinese_or_not(shared):
 def test_the_users_terms_count_in_any_disguise(reasons, articles, tmp_path, encoding):
     (tmp_path / "词 表.txt").write_bytes("# 内部名单\r\n\r\n蓝鲸计划\r\n独角兽项目\t100\r\n".encode(encoding))
     good = articles[1][:400]
-    texts = [good, good + "蓝鲸计划。", good + "藍 鯨 計-劃，" * 3, RAID + "独角兽项目。"]
+    texts = [good, good + "蓝鲸计划。", good + "藍 鯨 計-劃，" * 3, RAID + good[:40] + "独角兽项目。"]
     assert reasons(*texts) == [None] * 4
     flags = ["--set", f"filter.term_files={tmp_path / '词 表.txt'}"]
     assert reasons(*texts, flags=flags) == [None, None, "sensitive", "sensitive"]

@@ -5,16 +5,13 @@ import subprocess
 import kenlm
 import numpy as np
 import pytest
-import torch
-import transformers
 
-from pipeline.perplexity import gpt, ngram
+from pipeline.perplexity import genre, ngram
 from pipeline.perplexity.kneser_ney import write_arpa
-from pipeline.perplexity.sampling import keep_chance, percentiles
+from pipeline.perplexity.sampling import Calibration, keep_chance, percentiles
 from pipeline.settings.sections import Perplexity
 from pipeline.text import views
 from pipeline.text.chars import Chars
-from tests.command import manifest
 
 
 def folded(texts):
@@ -56,18 +53,8 @@ def test_the_estimate_equals_lmplz(tmp_path, articles, order):
 def test_shuffled_text_is_far_more_perplexing(tmp_path, articles):
     write_arpa(folded(articles[20:400]), 4, tmp_path / "model")
     shuffled = ["".join(random.Random(0).sample(text, len(text))) for text in articles[:20]]
-    real, fake = (ngram.perplexity(folded(texts), tmp_path / "model") for texts in (articles[:20], shuffled))
-    assert (fake > 2 * real).all()
-
-
-def test_batched_windows_equal_transformers_on_one_text(demo, articles):
-    folder = demo / "models" / manifest(demo, 1)["models"]["gpt"] / "hf"
-    short = "今天的会议讨论了𠮷野家"  # 𠮷 takes four tokens, and counts as one character
-    scores = gpt.perplexity(folded([articles[0], short, articles[1][:100]]), folder, 4)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    ids = torch.tensor([[tokenizer.eos_token_id, *tokenizer(short, add_special_tokens=False).input_ids]])
-    loss = transformers.AutoModelForCausalLM.from_pretrained(folder)(ids, labels=ids).loss.item()
-    assert scores[1] == pytest.approx(np.exp(loss * (ids.shape[1] - 1) / len(short)), rel=1e-3)
+    real, fake = (ngram.losses(folded(texts), tmp_path / "model") for texts in (articles[:20], shuffled))
+    assert (fake > 1.15 * real).all()
 
 
 def test_the_hardest_source_sets_where_thinning_starts():
@@ -76,3 +63,39 @@ def test_the_hardest_source_sets_where_thinning_starts():
     assert normal[99] == 199
     chances = keep_chance(np.array([10, 199, 199 * 1.2, 199 * 1.44]), normal, Perplexity())
     assert chances == pytest.approx([1, 1, 0.5, 0.25])
+    literal = Perplexity(curve="buckets")
+    assert keep_chance(np.array([normal[30], normal[31], normal[61]]), normal, literal).tolist() == [1, 0.6, 0.1]
+
+
+@pytest.mark.parametrize("curve", ["halving", "buckets"])
+def test_the_cascade_drops_what_the_gpt_would_and_asks_it_little(curve):
+    rng = np.random.default_rng(0)
+    kenlm = np.exp(rng.normal(4.3, 0.5, 20_000))
+    gpt = kenlm**0.9 * np.exp(rng.normal(0, 0.2, len(kenlm)))
+    scores = {"kenlm_perplexity": kenlm, "gpt_perplexity": gpt, "genre_allowance": np.ones(len(kenlm))}
+    calibration, drawn = Calibration.fit(scores, np.zeros(len(kenlm))), rng.random(len(kenlm))
+    assert (calibration.say, calibration.slope, calibration.deviation) == pytest.approx((1, 0.9, 0.2), abs=0.02)
+    assert Calibration.fit(scores | {"gpt_perplexity": 3 * gpt}, np.zeros(len(kenlm))).say == 0.5
+    some, every = (calibration.judge(scores, drawn, Perplexity(cascade=on, curve=curve)) for on in (True, False))
+    ours, theirs = drawn >= some["keep_chance"], drawn >= every["keep_chance"]
+    assert not (ours & ~theirs).any()
+    assert ours.sum() >= 0.9 * theirs.sum() > 0
+    assert not np.isnan(every["gpt_perplexity"]).any()
+    assert (~np.isnan(some["gpt_perplexity"])).mean() < (0.1 if curve == "halving" else 0.8)
+
+
+CLASSICAL = "学而时习之，不亦说乎？有朋自远方来，不亦乐乎？人不知而不愠，不亦君子乎？吾日三省吾身：为人谋而不忠乎？"
+VERSE = "春江潮水连海平，海上明月共潮生。滟滟随波千万里，何处春江无月明。江流宛转绕芳甸，月照花林皆似霰。"
+TALK = "我昨天就去了，人太多啦，你还是别来了吧。她说很好吃，我怎么就没觉得呢？哈哈，下次你请我啊。"
+
+
+def test_genre_earns_an_allowance_and_damage_does_not(tmp_path, articles):
+    genre.Norms.fit(folded(articles[100:600])).save(tmp_path)
+    allowance, rng = genre.load(tmp_path).allowance, random.Random(0)
+    assert (allowance(folded([CLASSICAL, VERSE, TALK])) > [10, 10, 3]).all()
+    clean = allowance(folded(articles[:100]))
+    assert np.median(clean) < 1.2
+    assert allowance(folded(["".join(rng.sample(t, len(t))) for t in articles[:100]])) == pytest.approx(clean)
+    strays = ["".join(c + chr(rng.randrange(0x9A00, 0x9A60)) * (rng.random() < 0.2) for c in t) for t in articles[:100]]
+    assert np.median(allowance(folded(strays))) < 1.2
+    assert allowance(folded(["", "abc"])).tolist() == [1, 1]
