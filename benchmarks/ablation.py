@@ -22,6 +22,7 @@ from pipeline.perplexity import gpt
 from pipeline.readers.charset import decode
 from pipeline.readers.kinds import read
 from pipeline.sampling import digest
+from pipeline.settings.sections import Slurm
 from pipeline.text import views
 from pipeline.text.chars import Chars
 from pipeline.workspace.layout import Workspace
@@ -72,7 +73,7 @@ def trained(texts: list[str], characters: int, seed: int, vocabulary: np.ndarray
     if not (folder / "done.json").exists():
         recipe = scorer.recipe_for(characters).model_copy(update={"seed": seed})
         chars = Chars.of(drawn, views.verbatim())
-        write_json(folder / "done.json", scorer.fit(folder, recipe, chars, chars, vocabulary))
+        write_json(folder / "done.json", scorer.fit(folder, recipe, chars, chars, vocabulary, Slurm()))
     assert read_json(folder / "done.json")["tokens"] <= characters
     return folder / "hf"
 

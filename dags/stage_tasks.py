@@ -1,59 +1,40 @@
-"""Turns stages of the graph into Airflow tasks, and a run's form into a job. No value passes through a shell."""
+"""Turns stages of the graph into Airflow tasks. No value passes through a shell or a template.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+The task `check` makes the job and hands it to the others as JSON.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
-from airflow.sdk import Param, task
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk import get_current_context, task
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from pipeline.errors import UsageError
-from pipeline.graph import Stage, check, run_stage
+from dags import connections, spark
+from dags.forms import Params
+from pipeline.errors import Busy, UsageError
+from pipeline.graph import STAGES, Stage, check, run_stage
 from pipeline.job import Job
-from pipeline.settings.loading import parse
-from pipeline.workspace.layout import Workspace
+from pipeline.progress import log
+from pipeline.workspace.lock import locked, unclaim
+from pipeline.workspace.storage import Place
 
-Params = Mapping[str, Any]
+Order = dict[str, Any]  # the job, and the form that it came from
 
-# Stages resume, so a retry costs little. Each task takes the workspace's or the run's lock, so they go one at a time.
-DAG_OPTIONS: dict[str, Any] = {
-    "schedule": None,
-    "max_active_runs": 1,
-    "max_active_tasks": 1,
-    "default_args": {"retries": 2, "retry_delay": timedelta(seconds=30)},
-    "tags": ["wenmai"],
-}
-
-
-def text(title: str, description: str, default: str | None = None) -> Param:
-    return Param(default, type=["null", "string"], title=title, description=description)
-
-
-def lines(title: str, description: str) -> Param:
-    return Param(None, type=["null", "array"], items={"type": "string"}, title=title, description=description)
-
-
-def form(**fields: Param) -> dict[str, Any]:
-    """The fields of every DAG, around `fields`."""
-    return {
-        "out": Param(
-            type="string", minLength=1, title="Workspace", description="A folder on the worker, or s3://BUCKET/PREFIX."
-        ),
-        **fields,
-        "settings": lines("Settings", "section.key=value, one a line."),
-        "config": text("Settings file", "A TOML file on the worker. The lines above win over it."),
-    }
-
-
-def job_from(params: Params, **fields: Any) -> Job:
-    config = Path(params["config"]) if params["config"] else None
-    return Job(Workspace.at(params["out"]), parse(config, filter(None, params["settings"] or [])), **fields)
+_PARTS_IN_GROUP, _MOST_GROUPS = 8, 64
 
 
 @contextmanager
-def mistakes_fail_at_once() -> Iterator[None]:
+def working_on(order: Order) -> Iterator[Job]:
+    with _mistakes_fail_at_once():
+        connections.use_s3(order["form"]["s3_connection"])
+        yield Job.from_json(order["job"])
+
+
+@contextmanager
+def _mistakes_fail_at_once() -> Iterator[None]:
     """A mistake in the form would fail every retry too."""
     try:
         yield
@@ -61,21 +42,80 @@ def mistakes_fail_at_once() -> Iterator[None]:
         raise AirflowFailException(str(error)) from None
 
 
-def stage_tasks(stages: Sequence[Stage], make_job: Callable[[Params], Job]) -> Any:
-    """A task `check`, then one for each stage, wired as in the graph. Returns the last."""
+def checked(make_job: Callable[[Params], Job | None], amend: Callable[[Params], Params] = dict) -> Any:
+    """The first task. `make_job` returns None if there is nothing to do."""
 
-    @task(task_id="check", doc_md="Refuse a run that cannot succeed, before anything is written.", retries=0)
-    def check_job(params: Params | None = None) -> None:
-        with mistakes_fail_at_once():
-            check(make_job(params or {}))
+    @task(
+        task_id="check", doc_md="Refuse a run that cannot succeed, before anything is written.", multiple_outputs=False
+    )
+    def check_job() -> Order:
+        context = get_current_context()
+        with _mistakes_fail_at_once():
+            form = dict(amend(context["params"]))
+            form["spark_connection"] = form.get("spark_connection") or connections.SPARK
+            connections.use_s3(form["s3_connection"])
+            job = make_job(form)
+            if job is None:
+                raise AirflowSkipException("There is nothing new.")
+            job = spark.on_connection(job, form["spark_connection"]) if job.until else job
+            check(job)
+        owner = f"{context['dag'].dag_id} {context['run_id']}"
+        return {"job": replace(job, owner=owner).to_json(), "form": form}
 
-    def run(name: str, params: Params | None = None) -> float | None:
-        with mistakes_fail_at_once():
-            return run_stage(make_job(params or {}), name)
+    return check_job()
 
-    checked = check_job()
+
+def stage_tasks(stages: Sequence[Stage], order: Any, then: Callable[[Any], Any] = lambda last: last) -> None:
+    """A task for each stage, wired as in the graph, under one claim. `then` adds tasks that need the claim too."""
+
+    def folder(job: Job) -> Place:
+        return job.workspace.run(job.run_name) if stages[0].makes == "run" else job.workspace.root
+
+    @task.sensor(mode="reschedule", poke_interval=20, timeout=timedelta(days=60))
+    def wait_for_turn(order: Order) -> bool:
+        """Queue behind any other job that writes to the same place."""
+        with working_on(order) as job:
+            try:
+                with locked(folder(job), job.owner):
+                    return True
+            except Busy as busy:
+                log.info("%s", busy)
+                return False
+
+    @task
+    def give_way(order: Order) -> None:
+        """Let the next job in, whether or not this one has succeeded."""
+        with working_on(order) as job:
+            unclaim(folder(job), job.owner)
+
+    turn = wait_for_turn(order)
     tasks: dict[str, Any] = {}
     for stage in stages:
-        tasks[stage.name] = task(task_id=stage.name, doc_md=stage.about)(run)(stage.name)
-        tasks[stage.name].set_upstream([tasks[need] for need in stage.needs if need in tasks] or checked)
-    return tasks[stages[-1].name]
+        make = task(task_id=stage.name, doc_md=stage.about)(_run)
+        needs = [tasks[need] for need in stage.needs if need in tasks] or [turn]
+        if stage.name == "extract":
+            first = group_files(order)
+            tasks[stage.name] = make.partial(name=stage.name, order=order).expand(group=first)
+        else:
+            first = tasks[stage.name] = make(stage.name, order)
+        first.set_upstream(needs)
+    then(tasks[stages[-1].name]) >> give_way(order).as_teardown(setups=turn)
+
+
+@task
+def group_files(order: Order) -> list[list[int]]:
+    """Divide the parts that are still to be read, so that one failure retries one group."""
+    from pipeline.workspace.parts import parts_of, pending
+
+    with working_on(order) as job:
+        count = min(len(pending(parts_of(job), "extract")) // _PARTS_IN_GROUP + 1, _MOST_GROUPS)
+    return [[number, count] for number in range(count)]
+
+
+def _run(name: str, order: Order, group: list[int] | None = None) -> None:
+    with working_on(order) as job:
+        job = replace(job, group=(group[0], group[1])) if group else job
+        if STAGES[name].entry.startswith("spark_jobs."):
+            spark.submit(job, name, order["form"]["spark_connection"])
+        else:
+            run_stage(job, name)

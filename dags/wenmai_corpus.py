@@ -1,46 +1,50 @@
-"""Adds input to a workspace and makes a release, as `wenmai corpus` does. The release then starts `wenmai_pretrain`.
+"""Adds a crawl or files to a workspace and makes a release, as `wenmai corpus` does.
 
-A failed task can be cleared: it goes on from its finished parts.
+- The run's tab **Results** shows the report.
+- A failed task can be cleared: it goes on from its finished parts.
+- If `gate` fails, read the report. To use the release all the same, tick *Accept* in `wenmai_pretrain`, or run
+  `wenmai accept`.
+- With a recipe, the release starts `wenmai_pretrain`.
 """
 
-from typing import Any
+from airflow.sdk import DAG, Param
 
-from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
-from airflow.sdk import DAG, Param, task
+from dags import forms
+from dags.options import dag_options
+from dags.releasing import release_tasks
+from dags.stage_tasks import checked
+from pipeline.job import CRAWL_NAME, LATEST, Job
 
-from dags.stage_tasks import DAG_OPTIONS, Params, form, job_from, lines, stage_tasks, text
-from pipeline.graph import CORPUS_STAGES
-from pipeline.job import Job
-
-FORM = form(
-    inputs=lines("Input", "Files, folders, globs or fsspec URLs, one a line."),
-    reference=lines("Reference text", "Trusted prose, one path a line. The workspace remembers it."),
-    recipe=text(
-        "Recipe", "What to train on the release: a name or a TOML file. Leave it empty to stop there.", "t5-demo"
+FORM = forms.form(
+    out=forms.required("Workspace", forms.WORKSPACE),
+    crawl=forms.text("Crawl", "Such as CC-MAIN-2026-51, or latest.", pattern=f"^({CRAWL_NAME.pattern}|{LATEST})?$"),
+    files=forms.number("Files", "How many of the crawl's files to read. The workspace remembers it."),
+    all=forms.switch("Whole crawl", "Read every file, which is about 90 TB."),
+    source=Param(
+        None, type=["null", "string"], enum=[None, "warc", "wet", "index"], title="Source",
+        description="Whole WARC files, WET files, or only the Chinese records. By default warc, or as last time.",
     ),
-    refit=Param(False, type="boolean", title="Refit", description="Fit the models and the tokenizer again."),
-)
+    inputs=forms.lines("Other input", "Files, folders, globs or fsspec URLs, one a line."),
+    reference=forms.lines("Reference text", "Trusted prose, one path a line. The workspace remembers it."),
+    recipe=forms.text("Recipe", forms.RECIPE),
+    refit=forms.switch("Refit", "Fit the models and the tokenizer again."),
+)  # fmt: skip
 
 
-def corpus_job(params: Params) -> Job:
-    paths = {name: tuple(filter(None, params[name] or [])) for name in ("inputs", "reference")}
-    job = job_from(params, **paths, refit=params["refit"], until="tokenize", recipe=params["recipe"] or "")
+def corpus_job(params: forms.Params) -> Job:
+    job = forms.job_from(
+        params,
+        *(f"crawl.{name}={params[name]}" for name in ("files", "source") if params[name]),
+        inputs=tuple(filter(None, [params["crawl"], *(params["inputs"] or [])])),
+        reference=tuple(filter(None, params["reference"] or [])),
+        everything=params["all"],
+        refit=params["refit"],
+        until="tokenize",
+        recipe=params["recipe"] or "",
+    )
     return job.on_release(max(job.workspace.releases(), default=0) + 1)
 
 
-@task.short_circuit
-def hand_over(params: Params | None = None) -> dict[str, Any] | None:
-    """Fill in the form of `wenmai_pretrain`, unless the recipe is empty."""
-    if not params or not params["recipe"]:
-        return None
-    job = job_from(params, recipe=params["recipe"])
-    job = job.on_release(job.workspace.releases()[-1])
-    shared = {name: params[name] for name in ("recipe", "settings", "config")}
-    return shared | {"out": str(job.workspace.root), "release": job.release, "name": job.name}
-
-
-with DAG("wenmai_corpus", description="From a crawl to a release", doc_md=__doc__, params=FORM, **DAG_OPTIONS) as dag:
-    handed: Any = hand_over()
-    stage_tasks(CORPUS_STAGES, corpus_job) >> handed
-    # An asset would merge releases that arrive together into one run, and all but one would go untrained.
-    TriggerDagRunOperator(task_id="start_pretrain", trigger_dag_id="wenmai_pretrain", conf=handed)
+ABOUT = {"description": "From a crawl to a release", "doc_md": __doc__, "params": FORM}
+with DAG("wenmai_corpus", schedule=None, **ABOUT, **dag_options("corpus")) as dag:
+    release_tasks(checked(corpus_job))

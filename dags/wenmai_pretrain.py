@@ -1,26 +1,38 @@
 """Trains a recipe on a release and exports it, as `wenmai pretrain` does, with a task for each stacking stage.
 
-`wenmai_corpus` starts it. A retry resumes from the last checkpoint.
+`wenmai_corpus` and `wenmai_refresh` start it if they are given a recipe. A retry resumes from the last checkpoint. The
+run's tab **Results** shows the loss curves.
 """
 
-from airflow.sdk import DAG, Param
+from airflow.sdk import DAG
 
-from dags.stage_tasks import DAG_OPTIONS, Params, form, job_from, stage_tasks, text
+from dags import forms
+from dags.options import dag_options
+from dags.stage_tasks import checked, stage_tasks
 from pipeline.graph import TRAINING_STAGES
 from pipeline.job import Job
 
-FORM = form(
-    recipe=Param("t5-demo", type="string", minLength=1, title="Recipe", description="A name or a TOML file."),
-    name=text("Run", "The run to start or resume. By default, the recipe's name."),
-    release=Param(None, type=["null", "integer"], minimum=1, title="Release", description="By default, the newest."),
-    start_from=text("Start from", "A finished run whose weights to start from."),
+FORM = forms.form(
+    out=forms.required("Workspace", forms.WORKSPACE),
+    recipe=forms.required("Recipe", "A name or a TOML file.", default="t5-demo"),
+    name=forms.text("Run", "The run to start or resume. By default, the recipe's name."),
+    release=forms.number("Release", "By default, the newest that the gate does not hold."),
+    accept=forms.switch("Accept", "Accept the release, or the newest, even if the gate has held it."),
+    start_from=forms.text("Start from", "A finished run whose weights to start from."),
 )
+del FORM["spark_connection"]
 
 
-def training_job(params: Params) -> Job:
+def training_job(params: forms.Params) -> Job:
+    from pipeline.release.gate import accept
+
     names = {field: params[field] or "" for field in ("recipe", "name", "start_from")}
-    return job_from(params, **names, release=params["release"])
+    job = forms.job_from(params, **names, release=params["release"])
+    if params["accept"]:
+        accept(job.workspace, job.release)
+    return job
 
 
-with DAG("wenmai_pretrain", description="From a release to a model", doc_md=__doc__, params=FORM, **DAG_OPTIONS) as dag:
-    stage_tasks(TRAINING_STAGES, training_job)
+ABOUT = {"description": "From a release to a model", "doc_md": __doc__, "params": FORM}
+with DAG("wenmai_pretrain", schedule=None, **ABOUT, **dag_options("training")) as dag:
+    stage_tasks(TRAINING_STAGES, checked(training_job))

@@ -15,6 +15,9 @@ export AIRFLOW__CORE__DAGS_FOLDER=$root/dags
 export AIRFLOW__CORE__LOAD_EXAMPLES=False
 export AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION=False
 export AIRFLOW__CORE__PARALLELISM=2 # one corpus task and one training task
+export AIRFLOW__WENMAI__CORPUS_POOL=wenmai_corpus
+export AIRFLOW__WENMAI__TRAINING_POOL=wenmai_training
+export AIRFLOW_CONN_WENMAI_SPARK=${AIRFLOW_CONN_WENMAI_SPARK:-'{"conn_type": "spark", "host": "local[*,3]"}'}
 export no_proxy=127.0.0.1${no_proxy:+,$no_proxy}
 
 fail() {
@@ -30,7 +33,8 @@ fi
 mkdir -p "$AIRFLOW_HOME"
 chmod 700 "$AIRFLOW_HOME"
 echo "Starting Airflow. Its logs are in $AIRFLOW_HOME." >&2
-airflow db migrate >"$AIRFLOW_HOME/migrate.log" 2>&1 || fail "Airflow's database could not be set up. See $AIRFLOW_HOME/migrate.log."
+{ airflow db migrate && airflow pools import "$root/infra/pools.json"; } >"$AIRFLOW_HOME/migrate.log" 2>&1 ||
+    fail "Airflow's database could not be set up. See $AIRFLOW_HOME/migrate.log."
 
 pids=()
 trap 'kill "${pids[@]}" 2>/dev/null || true; wait' EXIT

@@ -14,5 +14,5 @@ class UsageError(WenmaiError):
 
 
 class Busy(WenmaiError):
-    def __init__(self, folder: object) -> None:
-        super().__init__(f"Another job is writing to {folder}. Try again when it has ended.")
+    def __init__(self, folder: object, owner: str = "") -> None:
+        super().__init__(f"Another job{owner and f', {owner},'} is writing to {folder}. Try again when it has ended.")

@@ -78,6 +78,8 @@ GRAPH = (
 
 STAGES = {stage.name: stage for stage in GRAPH}
 SURVEY = "spark_jobs.takedown:survey"  # no stage, but what `remove --purge` shows before it asks
+JAVA, PROBE = "spark_jobs.session:check_java", "spark_jobs.probe:probe"  # for `doctor`
+PREPARE_SPARK, SUBMITTED = "spark_jobs.session:prepare", "spark_jobs.submitted"  # for Airflow's spark-submit
 
 
 def stages_until(last: str) -> list[Stage]:
@@ -112,7 +114,7 @@ def run_stage(job: Job, name: str) -> float | None:
     """Bring one stage up to date. Returns the seconds that it took, or None if there was nothing to do."""
     stage = STAGES[name]
     trains = stage.makes == "run"
-    with locked(job.workspace.run(job.run_name) if trains else job.workspace.root):
+    with locked(job.workspace.run(job.run_name) if trains else job.workspace.root, job.owner):
         started = time.monotonic()
         outcome = resolve_name(stage.entry)(job)
         if outcome is None:

@@ -23,14 +23,15 @@ if TYPE_CHECKING:
 OLDEST_JAVA = 17
 _MASTER = re.compile(r"local(\[(\*|[1-9]\d*)(\s*,\s*\d+)?\])?|local-cluster\[.+\]|yarn|\w+://.+")
 _ON_THIS_MACHINE = re.compile(r"local|spark://(127\.0\.0\.1|localhost):")
-# Tasks open object stores themselves. These reach them with each task, and are in no Spark property or log.
+# Tasks open object stores and crawls themselves. These reach them with each task, and are in no Spark property or log.
 _PASSED_ON = re.compile(
     r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|(DEFAULT_)?REGION|ENDPOINT_URL\w*|EC2_\w+)|FSSPEC_S3\w*"
+    r"|(?i:(https?|all|no)_proxy)|(AWS|REQUESTS|CURL)_CA_BUNDLE|SSL_CERT_FILE|AWS_(REQUEST|RESPONSE)_CHECKSUM_\w+"
 )
 _INSTALL = "Install it with `sudo apt install default-jre-headless` or `brew install openjdk@17`, or set JAVA_HOME."
 
 
-def check_java(job: Job) -> None:
+def check_java(job: Job) -> str:
     master = job.settings.spark.master
     if not _MASTER.fullmatch(master):
         raise UsageError(f"spark.master = {master!r} is no master URL. Try local[4] or spark://HOST:7077.")
@@ -43,6 +44,7 @@ def check_java(job: Job) -> None:
     version = re.search(r'version "(\d+)', answer)
     if version is None or int(version[1]) < OLDEST_JAVA:
         raise WenmaiError(f"Spark needs Java {OLDEST_JAVA} or newer, and {java} is not. {_INSTALL}")
+    return f"{java} is Java {version[1]}."
 
 
 def context(job: Job) -> "SparkContext":
@@ -53,19 +55,14 @@ def context(job: Job) -> "SparkContext":
     return spark
 
 
-def _start(job: Job) -> "SparkContext":
-    from pyspark import SparkConf, SparkContext
-
+def prepare(job: Job) -> dict[str, str]:
+    """Set the variables that the driver's JVM is to start with, and return Spark's properties."""
     check_java(job)
     settings = job.settings.spark
     options = [f'"-Dlog4j2.configurationFile={Path(str(resources.files(__package__)), "log4j2.properties").as_uri()}"']
     if _ON_THIS_MACHINE.match(settings.master):
         os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    if settings.master.startswith("local"):
-        os.environ["PYSPARK_PYTHON"] = sys.executable
-        # The work is in Python, and the JVM only moves blocks. Its optimising compiler would cost more than it saves.
-        options += ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
     properties = {
         "spark.app.name": "wenmai",
         "spark.master": settings.master,
@@ -73,9 +70,11 @@ def _start(job: Job) -> "SparkContext":
         "spark.shuffle.readHostLocalDisk": "false",  # executors on one host may be in containers of their own
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
-        "spark.driver.extraJavaOptions": " ".join(options),
     }
     if settings.master.startswith("local"):
+        os.environ["PYSPARK_PYTHON"] = sys.executable
+        # The work is in Python, and the JVM only moves blocks. Its optimising compiler would cost more than it saves.
+        options += ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
         # Over TCP each task waits 40 ms for an acknowledgement. A socket's path has to be short, as TMPDIR may not be.
         sockets = tempfile.mkdtemp(prefix="wenmai-", dir="/tmp")
         atexit.register(shutil.rmtree, sockets, ignore_errors=True)
@@ -83,10 +82,18 @@ def _start(job: Job) -> "SparkContext":
             "spark.python.unix.domain.socket.enabled": "true",
             "spark.python.unix.domain.socket.dir": sockets,
         }
-    log.info("Starting Spark on %s", settings.master)
+    properties["spark.driver.extraJavaOptions"] = " ".join(options)
+    return {key: str(value) for key, value in (properties | settings.conf).items()}
+
+
+def _start(job: Job) -> "SparkContext":
+    from pyspark import SparkConf, SparkContext
+
+    properties = prepare(job)
+    log.info("Starting Spark on %s", job.settings.spark.master)
     logging.getLogger("py4j").setLevel(logging.WARNING)  # it reports each connection that it closes
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # Wenmai uses no pandas
-    conf = SparkConf().setAll([(key, str(value)) for key, value in (properties | settings.conf).items()])
+    conf = SparkConf().setAll(list(properties.items()))
     try:
         return SparkContext(conf=conf)
     except Exception as error:

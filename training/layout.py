@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from pipeline.errors import UsageError
-from pipeline.settings.sections import Train
+from pipeline.settings.sections import Slurm, Train
 from training.recipe import Recipe
 
 # The embedding has a multiple of this many rows under every layout, so that checkpoints reshard.
@@ -24,7 +24,9 @@ class Layout(BaseModel):
         return self.tensor * self.pipeline * self.data
 
 
-def count_gpus() -> int:
+def count_gpus(slurm: Slurm) -> int:
+    if slurm.partition:
+        return slurm.nodes * slurm.gpus_per_node
     import torch
 
     return torch.cuda.device_count()
@@ -46,7 +48,7 @@ def choose_layout(recipe: Recipe, settings: Train, gpus: int) -> Layout:
     if batch % data:
         raise UsageError(f"train.data_parallel = {data} does not divide the batch of {batch}.")
     if 0 < gpus < tensor * pipeline * data:
-        raise UsageError(f"This layout needs {tensor * pipeline * data} GPUs, and the machine has {gpus}.")
+        raise UsageError(f"This layout needs {tensor * pipeline * data} GPUs, and there are {gpus}.")
     # A pipeline idles unless it has a pass in flight for each of its stages.
     most = recipe.data.micro_batch or max(1, batch // data // pipeline)
     return Layout(

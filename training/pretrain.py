@@ -7,6 +7,7 @@ from pathlib import Path
 from pipeline.errors import UsageError
 from pipeline.job import Job
 from pipeline.progress import log
+from pipeline.release import gate
 from pipeline.tokens.enough import FEWEST_TOKENS, too_small
 from pipeline.workspace.mirror import mirror
 from pipeline.workspace.storage import MANIFEST, read_json
@@ -44,7 +45,7 @@ def remaining_stages(job: Job) -> str | None:
 def export(job: Job) -> str | None:
     folder = job.workspace.run(job.run_name)
     run = fetch_run(folder)
-    plan, newest = run.plan(), job.workspace.releases()[-1]
+    plan, newest = run.plan(), gate.last_accepted(job.workspace)
     if job.release is None and plan.release != newest:
         log.warning(
             "The run %s stays on release %s. To train on release %d, start another: wenmai pretrain %s --recipe %s "
@@ -74,7 +75,11 @@ def _train_through(job: Job, stage: int | None) -> str | None:
     fetch_shards(job.workspace, plan.release or 0)
     if plan.start_from and not run.step():
         fetch_run(job.workspace.run(Path(plan.start_from).name))
-    train(run, choose_layout(recipe, job.settings.train, count_gpus()), stage, partial(store_while_training, folder))
+    slurm = job.settings.slurm
+    layout = choose_layout(recipe, job.settings.train, count_gpus(slurm))
+    if slurm.partition and layout.processes % slurm.nodes:
+        raise UsageError(f"slurm.nodes = {slurm.nodes} does not divide this layout's {layout.processes} processes.")
+    train(run, layout, stage, slurm, partial(store_while_training, folder))
     store_run(folder)
     losses = [line["eval_loss"] for line in run.metrics() if "eval_loss" in line]
     return f"step {run.step():,} of {recipe.schedule.steps:,}, held-out loss {losses[0]:.2f} -> {losses[-1]:.2f}"
@@ -104,8 +109,7 @@ def _plan(job: Job, run: Run) -> Plan:
     releases = workspace.releases()
     if not releases:
         raise UsageError(f"{workspace.root} has no release yet. `wenmai corpus` with --reference makes one.")
-    release = releases[-1] if job.release is None else job.release
-    workspace.manifest(release)  # raises if there is none
+    release = gate.to_train_on(workspace, job.release or (releases[-1] if job.until else None))
     shards = read_json(workspace.shards(release) / MANIFEST)
     if shards is None:
         raise UsageError(f"Release {release} has no shards. `wenmai corpus` writes them for the newest release.")

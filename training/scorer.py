@@ -8,7 +8,7 @@ import numpy as np
 from pipeline import reference
 from pipeline.job import Job
 from pipeline.perplexity import pretrained
-from pipeline.settings.sections import Train
+from pipeline.settings.sections import Slurm, Train
 from pipeline.text import views
 from pipeline.text.chars import Chars
 from pipeline.tokens.encoding import Encoder
@@ -32,14 +32,17 @@ def run(job: Job) -> str | None:
         return None
     if name := job.settings.gpt.model:
         return models.fit(job, "gpt", pretrained.identity(name), lambda folder: pretrained.store(name, folder / "hf"))
+    slurm = job.settings.slurm
     available = _MOST_PASSES * models.require(job, "reference").summary["characters"]
-    recipe = recipe_for(job.settings.gpt.tokens or min(_TOKENS_ON_GPU if count_gpus() else _TOKENS_ON_CPU, available))
+    recipe = recipe_for(
+        job.settings.gpt.tokens or min(_TOKENS_ON_GPU if count_gpus(slurm) else _TOKENS_ON_CPU, available)
+    )
 
     def build(folder: Path) -> dict[str, Any]:
         texts, held_out = (
             Chars.of(reference.load(job, name)["text"], views.folded()) for name in ("train", "held_out")
         )
-        return fit(folder, recipe, texts, held_out, texts.codes)
+        return fit(folder, recipe, texts, held_out, texts.codes, slurm)
 
     return models.fit(job, "gpt", recipe.model_dump(), build)
 
@@ -49,7 +52,9 @@ def recipe_for(tokens: int) -> Recipe:
     return load_recipe(RECIPE, max(1, tokens // (data.batch * data.length)))
 
 
-def fit(folder: Path, recipe: Recipe, texts: Chars, held_out: Chars, vocabulary_from: np.ndarray) -> dict[str, Any]:
+def fit(
+    folder: Path, recipe: Recipe, texts: Chars, held_out: Chars, vocabulary_from: np.ndarray, slurm: Slurm
+) -> dict[str, Any]:
     """Train in `folder`, or resume there, and leave the model in its `hf/`."""
     from training.export import export
 
@@ -63,7 +68,7 @@ def fit(folder: Path, recipe: Recipe, texts: Chars, held_out: Chars, vocabulary_
         write_json(shards / MANIFEST, manifest)
         scorer.pin(Plan(recipe_name=RECIPE, recipe=recipe, shards="shards"))
     # One process, whatever the job's own layout, so that the corpus does not depend on how the T5 is trained.
-    train(scorer, choose_layout(recipe, Train(data_parallel=1), count_gpus()), 1)
+    train(scorer, choose_layout(recipe, Train(data_parallel=1), count_gpus(slurm)), 1, slurm)
     export(scorer)
     for name in (f"shards/{MANIFEST}", "shards", "checkpoints"):
         delete(folder / name)

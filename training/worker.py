@@ -1,4 +1,4 @@
-"""One process of a run: `python -m training.worker ORDER RANK`, as `training.launch` starts it."""
+"""One process of a run: `python -m training.worker ORDER`, with torchrun's RANK and LOCAL_RANK."""
 
 import logging
 import os
@@ -10,6 +10,7 @@ import warnings
 
 def main() -> None:
     # Saving a checkpoint spawns a process that imports this module again, so it imports nothing heavy at the top.
+    os.dup2(1, 2)  # the launcher shows the one, and keeps the other for torchrun
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the launcher stops its workers
     threading.Thread(target=_exit_with_launcher, daemon=True).start()
     warnings.filterwarnings("ignore", module="megatron|torch")  # mostly on Transformer Engine and Apex being absent
@@ -21,10 +22,10 @@ def main() -> None:
     from training.processes import joined
     from training.run import Run
 
-    order, rank = Order.model_validate_json(sys.argv[1]), int(sys.argv[2])
+    order = Order.model_validate_json(sys.argv[1])
     log_to_console()
     try:
-        with joined(order.layout, rank, order.scratch):
+        with joined(order.layout, order.scratch):
             from training.loop import train
 
             train(Run(order.run), order.layout, order.last_stage)

@@ -26,13 +26,16 @@ app = typer.Typer(
 
 Until = StrEnum("Until", ["fetch", "extract", "filter", "dedup", "perplexity", "quality", "release", "tokenize"])
 
-Inputs = Annotated[list[str] | None, Argument(metavar="INPUT...", help="Files, folders, globs or fsspec URLs.")]
+_INPUT = "Files, folders, globs, fsspec URLs, or crawls: CC-MAIN-2026-51, or latest."
+Inputs = Annotated[list[str] | None, Argument(metavar="INPUT...", help=_INPUT)]
 Existing = Annotated[str, Argument(metavar="W", help="The workspace.")]
 Out = Annotated[str, Option(metavar="W", help="The workspace: a folder or s3://BUCKET/PREFIX. It is made if need be.")]
 Reference = Annotated[
     list[str] | None, Option(metavar="PATH", help="Trusted prose to fit the models on. The workspace remembers it.")
 ]
 Refit = Annotated[bool, Option("--refit", help="Fit the models and the tokenizer again, on what there is now.")]
+Everything = Annotated[bool, Option("--all", help="Read every file of a crawl, which is about 90 TB.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Only print how many files and bytes would be read.")]
 Recipe = Annotated[str, Option(metavar="NAME_OR_FILE", help="What to train.")]
 Name = Annotated[str, Option(metavar="RUN", help="The run's name. By default, the recipe's.", show_default=False)]
 Yes = Annotated[bool, Option("--yes", "-y", help="Delete without asking.")]
@@ -56,6 +59,12 @@ def _job(out: str, config: Path | None, assignments: list[str] | None, **fields:
     )
 
 
+def _start(job: "Job", dry_run: bool) -> None:
+    from pipeline.cli import planning, running
+
+    (planning.dry_run if dry_run else running.execute)(job)
+
+
 @app.command()
 def run(
     out: Out,
@@ -64,14 +73,14 @@ def run(
     recipe: Recipe = "t5-demo",
     name: Name = "",
     refit: Refit = False,
+    everything: Everything = False,
+    dry_run: DryRun = False,
     config: Config = None,
     assignments: Set = None,
 ) -> None:
     """Run the whole graph, from input to an exported model."""
-    from pipeline.cli.running import execute
-
-    corpus = {"inputs": inputs, "reference": reference, "refit": refit, "until": "tokenize"}
-    execute(_job(out, config, assignments, **corpus, recipe=recipe, name=name))
+    corpus = {"inputs": inputs, "reference": reference, "refit": refit, "everything": everything}
+    _start(_job(out, config, assignments, **corpus, until="tokenize", recipe=recipe, name=name), dry_run)
 
 
 @app.command()
@@ -81,13 +90,50 @@ def corpus(
     reference: Reference = None,
     until: Annotated[Until, Option(help="The last stage to run.")] = Until["tokenize"],
     refit: Refit = False,
+    everything: Everything = False,
+    dry_run: DryRun = False,
     config: Config = None,
     assignments: Set = None,
 ) -> None:
     """Add input to a workspace, and make a release."""
-    from pipeline.cli.running import execute
+    corpus = {"inputs": inputs, "reference": reference, "refit": refit, "everything": everything}
+    _start(_job(out, config, assignments, **corpus, until=until.value), dry_run)
 
-    execute(_job(out, config, assignments, inputs=inputs, reference=reference, refit=refit, until=until.value))
+
+@app.command()
+def refresh(workspace: Existing, dry_run: DryRun = False, config: Config = None, assignments: Set = None) -> None:
+    """Add the crawls that are new since the workspace's last, with its settings and scope."""
+    from pipeline.crawl.planning import refreshing
+
+    if job := refreshing(_job(workspace, config, assignments)):
+        _start(job, dry_run)
+    else:
+        print("There is no new crawl.")
+
+
+@app.command()
+def accept(
+    workspace: Existing,
+    release: Annotated[int | None, Argument(metavar="[N]", min=1, help="By default, the newest.")] = None,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Let a release that the gate has held be trained on."""
+    from pipeline.release import gate
+
+    print(gate.accept(_job(workspace, config, assignments).workspace, release))
+
+
+@app.command()
+def doctor(
+    workspace: Annotated[str, Argument(metavar="[W]", help="Where a workspace is, or is to be.")] = ".",
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Check Java, Spark, storage, disk and GPUs, and say how to mend each."""
+    from pipeline.cli.doctor import doctor
+
+    doctor(_job(workspace, config, assignments))
 
 
 @app.command()
@@ -117,7 +163,7 @@ def demo(out: Out = "out/demo", config: Config = None, assignments: Set = None) 
 
 @app.command()
 def preview(
-    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders, globs or fsspec URLs.")],
+    inputs: Annotated[list[str], Argument(metavar="INPUT...", help=_INPUT)],
     config: Config = None,
     assignments: Set = None,
 ) -> None:

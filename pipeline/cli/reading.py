@@ -1,12 +1,15 @@
 """`preview` and `docs`: records, a line each."""
 
 from collections import Counter
+from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline.cli.output import print_records
+from pipeline.errors import UsageError
 from pipeline.job import Job
 from pipeline.progress import log
 from pipeline.records import COLUMNS, records
@@ -28,11 +31,26 @@ def preview(job: Job) -> None:
     lists = Lists.of(settings.filter)
     language.check(job)
     unreadable = Counter[str]()
-    for table in documents(chain(*into_parts(list_sources(job.inputs), settings)), 1, settings.extract):
+    tables = documents(chain(*into_parts(list_sources(job.paths), settings)), 1, settings.extract)
+    for table in chain(tables, _of_crawls(job) if job.crawls else ()):
         measured = pa.table(measure.measure(table, lists, settings.filter.language_model), schema=measure.SCHEMA)
         print_records(records(table, np.arange(len(table)), decide({"extract": table, "filter": measured}, settings)))
         unreadable.update(unreadable_sources(table))
     warn_unreadable(unreadable)
+
+
+def _of_crawls(job: Job) -> Iterator[pa.Table]:
+    from pipeline.crawl.client import Client
+    from pipeline.crawl.planning import plans
+    from pipeline.crawl.reading import read_stream
+    from pipeline.extract.documents import documents
+
+    settings = job.settings
+    if settings.crawl.source == "index":
+        raise UsageError("A preview stores nothing, so it cannot use the index. Use crawl.source=warc or wet.")
+    files = (source for plan in plans(job) for source in plan.sources)
+    sources = [source.model_copy(update={"index": index}) for index, source in enumerate(files)]
+    return documents(sources, 1, settings.extract, partial(read_stream, Client(settings.crawl)))
 
 
 def verdicts_so_far(part: Part, stage: str, takedowns: list[Takedown]) -> Verdicts:

@@ -5,10 +5,12 @@ from operator import methodcaller
 from typing import Any
 
 from pipeline.cli.output import print_table
+from pipeline.crawl.planning import coverage
 from pipeline.errors import WenmaiError
 from pipeline.graph import CORPUS_STAGES
 from pipeline.job import Job
 from pipeline.progress import log
+from pipeline.release import gate
 from pipeline.workspace import models
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.parts import DECIDING, ON_REQUEST, ask, parts_of
@@ -21,8 +23,9 @@ def status(job: Job, verifying: bool) -> None:
     workspace.require()
     tables = {
         ("batch", "files", "MB", "input"): _batches(workspace),
+        ("crawl", "files", "of"): ((name, c["files"], c["of"]) for name, c in coverage(workspace.batches()).items()),
         ("stage", "state", "seconds"): _stages(job),
-        ("release", "created", "records", "kept", "training tokens"): _releases(workspace),
+        ("release", "created", "records", "kept", "training tokens", "gate"): _releases(workspace),
         ("run", "recipe", "release", "step", "held-out loss", "exported"): _runs(workspace),
         ("remembered", "value"): _remembered(workspace),
     }
@@ -30,7 +33,7 @@ def status(job: Job, verifying: bool) -> None:
         if found := list(rows):
             print_table(headers, found)
     for number in workspace.releases()[-1:]:
-        for warning in workspace.manifest(number)["warnings"]:
+        for warning in filter(None, [*workspace.manifest(number)["warnings"], gate.held(workspace, number)]):
             log.warning("%s", warning)
     if verifying:
         _verify(workspace)
@@ -71,7 +74,9 @@ def _releases(workspace: Workspace) -> Iterator[tuple[Any, ...]]:
     for number in workspace.releases():
         manifest, shards = workspace.manifest(number), read_manifest(workspace.shards(number) / MANIFEST)
         counts = manifest["counts"]
-        yield number, manifest["created"], counts["records"], counts["kept"], shards and shards["train"]["tokens"]
+        verdict = "held" if gate.held(workspace, number) else "accepted" if manifest["gate"] else "passed"
+        tokens = shards and shards["train"]["tokens"]
+        yield number, manifest["created"], counts["records"], counts["kept"], tokens, verdict
 
 
 def _runs(workspace: Workspace) -> Iterator[tuple[Any, ...]]:

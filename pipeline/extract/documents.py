@@ -1,7 +1,7 @@
 """Turns a file's records into rows of the documents table: one row for every record, whatever became of it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -37,13 +37,17 @@ _GROUP_ROWS, _GROUP_CHARACTERS = 8192, 2_000_000
 _NOTHING = MainText("", "", 0.0)
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff]")
 
+Reader = Callable[[Source, int], Iterator[tuple[int, Record]]]
 
-def documents(sources: Iterable[Source], batch: int, settings: Extract) -> Iterator[pa.Table]:
+
+def documents(
+    sources: Iterable[Source], batch: int, settings: Extract, read: Reader = read_source
+) -> Iterator[pa.Table]:
     """Tables of bounded size, in the order of the files and their records."""
     rows: list[tuple[object, ...]] = []
     characters = 0
     for source in sources:
-        for position, record in read_source(source, settings.max_bytes):
+        for position, record in read(source, settings.max_bytes):
             (title, text, chance, page), reason = extract(record, settings)
             # Of the record as it came, so that no setting changes the id.
             content = digest(record.text) if record.body is None else xxhash.xxh3_64_intdigest(record.body)

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
+from pipeline.crawl.planning import is_skipped
 from pipeline.fetch.listing import as_it_is_now, content_hash
 from pipeline.job import Job
 from pipeline.progress import log
@@ -25,10 +27,41 @@ def reconcile(job: Job, listed: Sequence[Source]) -> None:
             source.index: source
             for number, sources in enumerate(batch.parts)
             for source in sources
-            if (source.uri in differing or (batch.number, number) in to_read) and source.version != _IN_PART
+            if (source.uri in differing or (batch.number, number) in to_read)
+            and source.version != _IN_PART
+            and not source.crawl
         }
-        if doubtful and (updated := _updated(batch, job.workspace.batch(batch.number), list(doubtful.values()))):
+        updated = doubtful and _updated(batch, job.workspace.batch(batch.number), list(doubtful.values()))
+        updated = _without_skipped(updated or batch, job)
+        if updated != batch:
             job.workspace.store_batch(updated)
+
+
+def _without_skipped(batch: Batch, job: Job) -> Batch:
+    """Only a file that was never read can be skipped."""
+    settings = job.settings.crawl
+    if not settings.skip:
+        return batch
+    read = _read_parts(job.workspace.batch(batch.number))
+    going = {
+        number: source.path
+        for number, part in enumerate(batch.parts)
+        for source in part
+        if source.crawl and number not in read and is_skipped(source.path, settings)
+    }
+    parts = [[] if number in going else part for number, part in enumerate(batch.parts)]
+    return _amended(batch, parts=parts, skipped=[*batch.skipped, *going.values()])
+
+
+def _amended(batch: Batch, **changes: Any) -> Batch:
+    """`model_copy` would keep the cached properties."""
+    return Batch(**{name: getattr(batch, name) for name in Batch.model_fields} | changes)
+
+
+def _read_parts(folder: Place) -> dict[int, Place]:
+    """The manifest of each part that has been extracted, under any settings."""
+    stored = (folder / "extract" / name for name in names_in(folder / "extract") if name[0].isdecimal())
+    return {int(path.name.partition("-")[0]): path.with_suffix(".json") for path in stored}
 
 
 def _updated(batch: Batch, folder: Place, doubtful: list[Source]) -> Batch | None:
@@ -36,8 +69,7 @@ def _updated(batch: Batch, folder: Place, doubtful: list[Source]) -> Batch | Non
     moved = [(old, now) for old, now in zip(doubtful, found, strict=True) if not now or not now.is_as(old)]
     if not moved:
         return None
-    stored = (folder / "extract" / name for name in names_in(folder / "extract") if name[0].isdecimal())
-    read = {int(path.name.partition("-")[0]): path.with_suffix(".json") for path in stored}
+    read = _read_parts(folder)
     begun = {source.index for number in read for source in batch.parts[number]}
     first_part = {s.index: number for number, sources in enumerate(batch.parts) for s in sources if s.opens_file}
 
@@ -72,4 +104,4 @@ def _updated(batch: Batch, folder: Place, doubtful: list[Source]) -> Batch | Non
         ]
         for number, part in enumerate(batch.parts)
     ]
-    return Batch(number=batch.number, inputs=batch.inputs, parts=parts) if versions else None
+    return _amended(batch, parts=parts) if versions else None

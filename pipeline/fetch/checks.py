@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from pipeline.crawl import index, planning
 from pipeline.errors import UsageError
 from pipeline.fetch.listing import absolute, list_sources
 from pipeline.job import Job
@@ -17,14 +18,19 @@ def check_input(job: Job) -> None:
     job.workspace.require_usable()
     if not job.inputs and not job.workspace.exists():
         raise UsageError("Name some input: files, folders, globs or URLs.")
-    sources = list_sources(job.inputs, warn=False)
+    sources = list_sources(job.paths, warn=False)
     root = str(job.workspace.root).rstrip("/")
-    around = any(f"{root}/".startswith(absolute(path).rstrip("/") + "/") for path in job.inputs + job.reference)
+    around = any(f"{root}/".startswith(absolute(path).rstrip("/") + "/") for path in job.paths + job.reference)
     if around or any(source.uri.startswith(f"{root}/") for source in sources):
         raise UsageError(f"The workspace {root} would be read as input. Keep the two apart.")
     known = {source.uri for batch in job.workspace.batches() for source in batch.files}
     _open_tables([source for source in sources if source.uri not in known], job)
     list_sources(job.reference, warn=False)
+    if job.everything and not job.crawls and job.inputs:
+        raise UsageError("--all reads the whole of a crawl, and no input names one.")
+    for plan in planning.plans(job):
+        if plan.sources and job.settings.crawl.source == "index":
+            index.require_labels(plan.crawl, job.settings.crawl)
 
 
 def check_reference(job: Job) -> None:

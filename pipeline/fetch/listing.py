@@ -1,7 +1,6 @@
 """Expands files, folders, globs and URLs into a sorted list of sources."""
 
 import hashlib
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from glob import has_magic
@@ -18,7 +17,6 @@ from pipeline.readers.kinds import KNOWN, kind_of, reporting
 from pipeline.workspace.batches import Source
 
 _VERSION_KEYS = ("ETag", "etag", "mtime", "LastModified", "updated")
-_CRAWL = re.compile(r"CC-MAIN-\d{4}-\d\d|latest")
 
 
 def absolute(path: str) -> str:
@@ -77,8 +75,6 @@ def _expand(path: str) -> list[Source]:
     system.invalidate_cache()
     # A name that exists is taken as it is, even if it has brackets in it.
     roots = [bare] if system.exists(bare) else system.glob(bare) if has_magic(bare) else []
-    if not roots and _CRAWL.fullmatch(path):
-        raise UsageError(f"Wenmai does not fetch a crawl by name, such as {path}. Give its files' paths or URLs.")
     if not roots:
         raise UsageError(f"There is no file or folder {path}.")
     sources = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pipeline.crawl import planning
 from pipeline.errors import UsageError
 from pipeline.fetch.changes import reconcile
 from pipeline.fetch.listing import absolute, list_sources
@@ -20,28 +21,43 @@ _FEW_STREAMS, _SMALLEST_STREAM, _LARGEST_STREAM = 64, 8 << 20, 1 << 30
 
 
 def run(job: Job) -> str | None:
-    listed = list_sources(job.inputs)
+    listed = list_sources(job.paths)
     recover(job.workspace)
     _amend(job)
     reconcile(job, listed)
 
     batches = job.workspace.batches()
-    known = {(s.uri, s.size, s.version) for batch in batches for s in batch.files}
-    new = [source for source in listed if (source.uri, source.size, source.version) not in known]
+    known = {source.uri for batch in batches for source in batch.files}
+    new = unseen(listed, batches)
+    crawls = planning.plans(job)
+    for plan in crawls:
+        log.info("%s", plan)
+    crawls = [plan for plan in crawls if plan.sources]
+    new += [source for plan in crawls for source in plan.sources]
     if not new and not known:
         raise UsageError(f"{job.workspace.root} holds no input yet. Name some files, folders, globs or URLs.")
     if not new:
         return None
-    for uri in sorted({source.uri for source in new} & {uri for uri, _, _ in known}):
+    for uri in sorted({source.uri for source in new} & known):
         log.warning("%s has changed since it was added. It is read again, and what was read before stays.", uri)
     parts = into_parts([s.model_copy(update={"index": i}) for i, s in enumerate(new)], job.settings)
     number = batches[-1].number + 1 if batches else 1
-    job.workspace.store_batch(Batch(number=number, inputs=[absolute(path) for path in job.inputs], parts=parts))
-    return f"batch {number}, files {len(new):,}, parts {len(parts):,}, {sum(s.size for s in new) / 1e6:,.1f} MB"
+    scopes = {plan.crawl: plan.scope for plan in crawls}
+    job.workspace.store_batch(
+        Batch(number=number, inputs=[*map(absolute, job.paths), *scopes], parts=parts, crawls=scopes)
+    )
+    return f"batch {number}, files {len(new):,}, parts {len(parts):,}, {planning.in_words(sum(s.size for s in new))}"
+
+
+def unseen(listed: Sequence[Source], batches: Sequence[Batch]) -> list[Source]:
+    known = {(s.uri, s.size, s.version) for batch in batches for s in batch.files}
+    return [source for source in listed if (source.uri, source.size, source.version) not in known]
 
 
 def into_parts(sources: Sequence[Source], settings: Settings) -> list[list[Source]]:
-    """Consecutive small files share a part, and a large file is several."""
+    """Consecutive small files share a part, and a large file is several. A crawl's file is one, to be retried alone."""
+    remote = [[source] for source in sources if source.crawl]
+    sources = [source for source in sources if not source.crawl]
     total = sum(source.size for source in sources)
     asked = settings.fetch.part_mb * 2**20
     usual = min(asked, max(total / _FEW_PARTS, _SMALLEST_PART))
@@ -57,7 +73,7 @@ def into_parts(sources: Sequence[Source], settings: Settings) -> list[list[Sourc
                 size = 0
             parts[-1].append(piece)
             size += piece.size
-    return parts
+    return parts + remote
 
 
 def _amend(job: Job) -> None:

@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
+from pipeline.crawl import planning
 from pipeline.errors import WenmaiError
 from pipeline.graph import STAGES, stages_until
 from pipeline.job import Job
 from pipeline.progress import log
-from pipeline.release import alerts, corpus, examples, report, statistics
+from pipeline.release import alerts, corpus, examples, gate, report, statistics
 from pipeline.release.examples import Examples
 from pipeline.release.linking import Stored, link
 from pipeline.settings.sections import PER_CALL
@@ -76,6 +77,7 @@ class Gathered:
 
 def assemble(job: Job, parts: Sequence[Part], gathered: Gathered) -> str:
     workspace, state, counts = job.workspace, job.workspace.state(), gathered.counts
+    batches, accepted = workspace.batches(), gate.last_accepted(workspace)
     previous = next(map(workspace.manifest, workspace.releases()[-1:]), None)
     number = previous["release"] + 1 if previous else 1
     folder = workspace.release(number)
@@ -87,7 +89,7 @@ def assemble(job: Job, parts: Sequence[Part], gathered: Gathered) -> str:
         "created": now(),
         "wenmai": version("wenmai"),
         "counts": counts,
-        "warnings": alerts.outgrown(state, files),
+        "warnings": [*alerts.outgrown(state, files), *planning.left_out(batches)],
         "settings": job.settings.model_dump(exclude=set(PER_CALL)),
         "models": require_models(job),
         "fits": {name: models.require(job, name).summary for name in ("calibration", "classifier")},
@@ -97,12 +99,17 @@ def assemble(job: Job, parts: Sequence[Part], gathered: Gathered) -> str:
         "reference": state.reference,
         "takedowns": [takedown.model_dump() for takedown in state.takedowns],
         "purges": [],
-        "inputs": [{"batch": b.number, "uri": s.uri, "bytes": s.size} for b in workspace.batches() for s in b.files],
+        "batches": batches[-1].number,
+        "crawls": planning.coverage(batches),
+        "inputs": [{"batch": b.number, "uri": s.uri, "bytes": s.size} for b in batches for s in b.files],
         "files": files,
     }
     manifest["warnings"] += alerts.sharp_changes(previous, manifest) if previous else []
+    manifest["gate"] = list(
+        gate.breaches(workspace.manifest(accepted) if accepted else None, manifest, job.settings.gate)
+    )
     seal(folder, manifest, gathered.examples)
-    for warning in manifest["warnings"]:
+    for warning in filter(None, [*manifest["warnings"], gate.held(workspace, number)]):
         log.warning("%s", warning)
     return f"release {number}, kept {counts['kept']:,} of {counts['records']:,}"
 
@@ -126,6 +133,7 @@ def _summaries(parts: Sequence[Part]) -> Iterator[tuple[Part, dict[str, Any]]]:
 
 
 def _fingerprint(job: Job, parts: Sequence[Part]) -> str:
-    # Shards lie inside the release, so other shards need another release.
-    shards = job.settings.model_dump(include={"tokenize", "tokenizer"}), job.workspace.state().refits
-    return fingerprint([part.outputs["release"].fingerprint for part in parts], shards)
+    # Shards lie inside the release, so other shards need another release. So does another verdict of the gate.
+    settings = job.settings.model_dump(include={"tokenize", "tokenizer", "gate"}), job.workspace.state().refits
+    batches = len(job.workspace.batches())  # the last may have lost all its parts to `crawl.skip`
+    return fingerprint([part.outputs["release"].fingerprint for part in parts], settings, batches)

@@ -15,7 +15,7 @@ from pipeline.settings.sections import Settings
 
 Overrides = dict[str, dict[str, Any]]
 
-DEFAULTS = Settings().model_dump()
+DEFAULTS = Settings().model_dump(mode="json")
 NAMES = [f"{section}.{key}" for section, values in DEFAULTS.items() for key in values]
 
 
@@ -34,7 +34,10 @@ def describe(error: ValidationError) -> str:
     message = fault["msg"].removeprefix("Value error, ")
     if not fault["loc"]:
         return message
-    value = "" if isinstance(fault["input"], dict) else f" = {fault['input']!r}"
+    # An address that was refused may have a password in it.
+    value = (
+        "" if isinstance(fault["input"], dict) or str(fault["loc"][-1]).endswith("_url") else f" = {fault['input']!r}"
+    )
     return f"{'.'.join(map(str, fault['loc']))}{value}: {message}"
 
 
@@ -52,14 +55,15 @@ def parse(config: Path | None = None, assignments: Iterable[str] = ()) -> Overri
     overrides = _preset(str(presets[-1])) if presets else {}
     for name, value in (pair for pair in pairs if pair[0] != "preset"):
         section, _, key = name.partition(".")
-        if name.startswith("spark.conf."):
-            overrides.setdefault("spark", {}).setdefault("conf", {})[key.removeprefix("conf.")] = value
+        if name.startswith(("spark.conf.", "slurm.options.")):
+            table, _, entry = key.partition(".")
+            overrides.setdefault(section, {}).setdefault(table, {})[entry] = value
         elif name in NAMES:
             overrides.setdefault(section, {})[key] = value
         else:
             nearest = difflib.get_close_matches(name, [*NAMES, "preset"], n=1, cutoff=0)[0]
             raise UsageError(f"There is no setting {name}. The nearest is {nearest}.")
-    return resolve(overrides).model_dump(exclude_unset=True)
+    return resolve(overrides).model_dump(mode="json", exclude_unset=True)
 
 
 def _preset(name: str) -> Overrides:

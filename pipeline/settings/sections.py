@@ -1,8 +1,10 @@
 """Every setting, with its default, bounds and description. docs/settings.md is made from these classes."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
@@ -50,6 +52,29 @@ class Section(BaseModel):
 
     def measuring(self) -> dict[str, Any]:
         return self.model_dump(exclude=set(self.thresholds()))
+
+
+def _without_secret(url: str) -> str:
+    if url and (not re.fullmatch(r"(https?|s3|file)://[^?#]+", url) or "@" in urlsplit(url).netloc):
+        raise ValueError("it has to start with https://, http://, s3:// or file://, and have no login or query in it")
+    return url.rstrip("/")
+
+
+Address = Annotated[str, AfterValidator(_without_secret)]
+
+
+class Crawl(Section):
+    base_url: Address = setting("https://data.commoncrawl.org", "Or `s3://commoncrawl`, or a mirror.", min_length=1)
+    list_url: Address = setting("", "The list of crawls. By default Common Crawl's, or a mirror's `collinfo.json`.")
+    source: Literal["warc", "wet", "index"] = setting("warc", "Whole WARC files, WET files, or only Chinese records.")
+    files: int = setting(0, "Read this many files of a crawl, from across its segments. 0 needs `--all`.", ge=0)
+    skip: Annotated[tuple[str, ...], BeforeValidator(_split)] = setting((), "Names of files to go on without.")
+    catch_up: int = setting(2, "A refresh takes at most this many of the newest crawls.", ge=1)
+    connections: int = setting(8, "Most downloads at once, over all executors.", ge=1)
+    requests_per_second: float = setting(20, "Most requests, over all executors.", gt=0)
+    tries: int = setting(30, "Failures in a row before a file is given up.", ge=1)
+    pause: float = setting(1, "Seconds after a first failure. It grows by 30% with each, up to a minute.", gt=0)
+    contact: str = setting("", "A page or address of yours, to add to the User-Agent.", pattern=r"^[ -~]*$")
 
 
 class Fetch(Section):
@@ -153,6 +178,14 @@ class Quality(Section):
     threshold: float = threshold(0.6, "Least probability of good text, by the classifier.", ge=0, le=1)
 
 
+class Gate(Section):
+    min_documents: int = setting(1, "A release with fewer documents is held until someone accepts it.", ge=0)
+    min_yield: float = setting(0, "So is one that keeps a smaller share of its new, distinct records.", ge=0, le=1)
+    min_quality: float = setting(0, "Or whose new documents have a lower mean `quality`.", ge=0, le=1)
+    max_loss: float = setting(0.5, "Or that has lost a greater share of the last accepted release.", ge=0, le=1)
+    max_change: float = setting(3, "Or whose yield or median perplexity differs from that one's by this factor.", gt=1)
+
+
 class Tokenizer(Section):
     size: int = setting(8192, "Most tokens in the vocabulary. Rarer characters are spelled in bytes.", ge=512)
 
@@ -171,12 +204,24 @@ class Train(Section):
     checkpoint_minutes: float = setting(10, "Time between checkpoints. Each stage also ends with one.", ge=0)
 
 
+class Slurm(Section):
+    partition: str = setting(
+        "", "Train through Slurm, in this partition. If it is empty, train on this machine.", pattern=r"^[\w,.-]*$"
+    )
+    nodes: int = setting(1, "Machines that the processes are divided among.", ge=1)
+    gpus_per_node: int = setting(8, "0 trains on CPUs.", ge=0)
+    cpus_per_task: int = setting(4, "Cores for each process.", ge=1)
+    minutes: int = setting(1440, "The job's time limit. At the limit it is requeued.", ge=5)
+    options: dict[str, str | int] = setting({}, "Further long options of sbatch, such as `account`.")
+
+
 class Spark(Section):
     master: str = setting("local[*,3]", "Spark master URL. The default uses every core and tries a task 3 times.")
     conf: dict[str, str | int | float | bool] = setting({}, "Further Spark properties.")
 
 
 class Settings(Section):
+    crawl: Crawl = Crawl()
     fetch: Fetch = Fetch()
     extract: Extract = Extract()
     filter: Filter = Filter()
@@ -189,11 +234,13 @@ class Settings(Section):
     perplexity: Perplexity = Perplexity()
     classifier: Classifier = Classifier()
     quality: Quality = Quality()
+    gate: Gate = Gate()
     tokenizer: Tokenizer = Tokenizer()
     tokenize: Tokenize = Tokenize()
     train: Train = Train()
+    slurm: Slurm = Slurm()
     spark: Spark = Spark()
 
 
 # These describe a machine or a run. A workspace remembers the other sections.
-PER_CALL = frozenset({"train", "spark"})
+PER_CALL = frozenset({"train", "slurm", "spark"})

@@ -7,6 +7,8 @@ from pydantic import BaseModel
 
 from pipeline.workspace.storage import fingerprint
 
+CRAWL_SCHEME = "commoncrawl://"  # before a path under `crawl.base_url`, so that a change of mirror repeats no file
+
 
 class Slice(BaseModel, frozen=True):
     """A stretch of a large file. In bytes, it is the lines that start in it."""
@@ -21,9 +23,18 @@ class Source(BaseModel, frozen=True):
 
     uri: str
     size: int
-    version: str  # differs if the file may have changed
+    version: str  # differs if the file may have changed. A crawl's files never do, and have the way to read them here
     index: int = 0  # its place in its batch, which goes into document ids
     slice: Slice | None = None
+
+    @property
+    def path(self) -> str:
+        return self.uri.removeprefix(CRAWL_SCHEME)
+
+    @property
+    def crawl(self) -> str:
+        """The name of the crawl that it belongs to, if any. The size of such a file is an estimate."""
+        return self.path.split("/")[1] if self.uri.startswith(CRAWL_SCHEME) else ""
 
     def is_as(self, other: "Source") -> bool:
         return (self.size, self.version) == (other.size, other.version)
@@ -33,10 +44,17 @@ class Source(BaseModel, frozen=True):
         return self.slice is None or self.slice.start == 0
 
 
+class Scope(BaseModel, frozen=True):
+    files: int  # that the crawl has
+    whole: bool  # whether all were asked for
+
+
 class Batch(BaseModel, frozen=True):
     number: int
     inputs: list[str]
     parts: list[list[Source]]
+    crawls: dict[str, Scope] = {}
+    skipped: list[str] = []  # paths of a crawl that were planned, and left out by `crawl.skip`
 
     @cached_property
     def files(self) -> list[Source]:

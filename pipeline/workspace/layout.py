@@ -13,7 +13,7 @@ from upath import UPath
 from pipeline.errors import UsageError, WenmaiError
 from pipeline.workspace import vital
 from pipeline.workspace.batches import Batch
-from pipeline.workspace.lock import LOCK
+from pipeline.workspace.lock import CLAIM, LOCK
 from pipeline.workspace.storage import MANIFEST, UNFINISHED, Place, at_once, names_in
 
 FORMAT = 3
@@ -48,6 +48,7 @@ class State(BaseModel):
     reference: list[str] = []
     models: dict[str, Pin] = {}
     refits: int = 0
+    accepted: list[int] = []  # releases that the gate held, and that someone let through
     takedowns: list[Takedown] = []
     taken_down: str = ""  # the fingerprint of the signatures of what the takedowns have named so far
     purged: str = ""  # the fingerprint of the lists of erased documents, once the releases are rid of those too
@@ -85,7 +86,7 @@ class Workspace:
         if self.root.is_file():
             raise UsageError(f"{self.root} is a file. A workspace is a folder.")
         # A job that starts at the same moment writes workspace.json first, so that is looked for last.
-        others = [name for name in names_in(self.root) if name != LOCK and not _is_unfinished_state(name)]
+        others = [name for name in names_in(self.root) if name not in (LOCK, CLAIM) and not _is_unfinished(name)]
         if others and not self.exists():
             raise UsageError(f"{self.root} holds other files. Name a workspace, or a new or empty folder.")
         self.state()  # raises if the format is another
@@ -167,5 +168,5 @@ class Workspace:
         return sorted(int(name) for name in names_in(self.root / folder) if name.isdecimal())
 
 
-def _is_unfinished_state(name: str) -> bool:
-    return name.lstrip(".").startswith("workspace.json.") and name.endswith(UNFINISHED)
+def _is_unfinished(name: str) -> bool:
+    return name.lstrip(".").startswith(("workspace.json.", "claim.")) and name.endswith(UNFINISHED)

@@ -42,6 +42,9 @@ class Part:
     def name(self) -> str:
         return f"{self.batch:04}-{self.number:05}"
 
+    def is_in(self, group: tuple[int, int]) -> bool:
+        return self.number % group[1] == group[0]
+
     def done(self, step: str, *, warn: bool = False) -> bool:
         return self.outputs[step].done(warn=warn) if step in self.outputs else step in ON_REQUEST
 

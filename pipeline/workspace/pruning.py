@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.job import Job
+from pipeline.release import gate
 from pipeline.workspace import runs, vital
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.parts import ask, parts_of
@@ -24,8 +25,9 @@ class Pruning:
         """`job` has the settings that the workspace remembers. The caller holds the lock."""
         workspace = job.workspace
         finished, pins = workspace.releases(), runs.pins(workspace)
+        in_use = gate.last_accepted(workspace)
         spared = {n: [name for name in pins if pins[name] == n] for n in finished[:-keep] if n in pins.values()}
-        releases = [number for number in finished[:-keep] if number not in spared]
+        releases = [number for number in finished[:-keep] if number not in spared and number != in_use]
         staying = [number for number in finished if number not in releases]
         unfinished = [workspace.release(number) for number in workspace.numbered("releases") if number not in finished]
         unused = [*_outputs(job), *_shards(workspace, max(finished, default=0)), *_models(workspace, staying)]

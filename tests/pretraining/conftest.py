@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.settings.sections import Train
+from pipeline.settings.sections import Slurm, Train
 from pipeline.text import views
 from pipeline.text.chars import Chars
 from pipeline.tokens.encoding import Encoder
@@ -22,7 +22,7 @@ DEPTHS = {
 
 
 def layout_for(run, gpus=None, **settings):
-    gpus = count_gpus() if gpus is None else gpus
+    gpus = count_gpus(Slurm()) if gpus is None else gpus
     return choose_layout(run.plan().recipe, Train(**{"precision": "fp32", "data_parallel": 1} | settings), gpus)
 
 
@@ -65,5 +65,5 @@ def trained(new_run):
     """A finished run of each objective, in one process, with a checkpoint every ten steps."""
     runs = {objective: new_run(objective) for objective in DEPTHS}
     for objective, run in runs.items():
-        train(run, layout_for(run, checkpoint_minutes=0), len(DEPTHS[objective]))
+        train(run, layout_for(run, checkpoint_minutes=0), len(DEPTHS[objective]), Slurm())
     return runs

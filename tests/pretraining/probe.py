@@ -12,7 +12,7 @@ from training.run import Run
 if __name__ == "__main__":
     run, scratch = Run(Path(sys.argv[1])), Path(sys.argv[2])
     plan, layout = run.plan(), layout_for(run)
-    with joined(layout, 0, scratch), torch.no_grad():
+    with joined(layout, scratch), torch.no_grad():
         from training.data import Data
         from training.model.stage import Stage
         from training.model.weights import grow

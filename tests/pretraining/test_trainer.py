@@ -10,6 +10,7 @@ import torch
 import transformers
 
 from pipeline.errors import WenmaiError
+from pipeline.settings.sections import Slurm
 from tests.pretraining.conftest import layout_for
 from training.export import export, read_weights
 from training.launch import environment, train
@@ -17,7 +18,7 @@ from training.layout import count_gpus
 from training.run import Run
 
 # Attention's backward pass on a GPU adds in no fixed order.
-SAME = 1e-3 if count_gpus() else 0
+SAME = 1e-3 if count_gpus(Slurm()) else 0
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,9 @@ def probe(trained, tmp_path_factory):
     def results(objective):
         scratch = tmp_path_factory.mktemp("probe")
         command = [sys.executable, "-m", "tests.pretraining.probe", trained[objective].folder, scratch]
-        subprocess.run(command, cwd=Path(__file__).parents[2], env=environment(1), check=True)
+        subprocess.run(
+            command, cwd=Path(__file__).parents[2], env=environment(1) | {"RANK": "0", "LOCAL_RANK": "0"}, check=True
+        )
         return torch.load(scratch / "results.pt", map_location="cpu")
 
     return results
@@ -78,24 +81,24 @@ def test_the_last_checkpoints_and_each_stages_final_one_are_kept(trained):
 def test_a_resumed_run_equals_an_unbroken_one(trained, step):
     unbroken = trained["span_corruption"]
     resumed = interrupted_copy(unbroken, step)
-    train(resumed, layout_for(resumed), 3)
+    train(resumed, layout_for(resumed), 3, Slurm())
     assert losses(resumed) == pytest.approx(losses(unbroken), abs=SAME)
     assert [line["tokens"] for line in resumed.metrics()] == [line["tokens"] for line in unbroken.metrics()]
 
 
 def test_bf16_follows_fp32_and_resumes(trained, new_run):
     run = new_run()
-    train(run, layout_for(run, precision="bf16", checkpoint_minutes=0), 3)
+    train(run, layout_for(run, precision="bf16", checkpoint_minutes=0), 3, Slurm())
     assert losses(run) == pytest.approx(losses(trained["span_corruption"]), abs=0.1)
     resumed = interrupted_copy(run, 50)
-    train(resumed, layout_for(resumed, precision="bf16"), 3)
+    train(resumed, layout_for(resumed, precision="bf16"), 3, Slurm())
     assert losses(resumed) == pytest.approx(losses(run), abs=10 * SAME)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(new_run):
     run = new_run(learning_rate=1e30)
     with pytest.raises(WenmaiError, match="not finite"):
-        train(run, layout_for(run), 1)
+        train(run, layout_for(run), 1, Slurm())
     assert run.saved_steps() == []
 
 
@@ -114,7 +117,7 @@ def test_each_layout_gives_the_loss_of_one_process(trained, new_run, monkeypatch
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     run = new_run(objective)
     layout = layout_for(run, 0, tensor_parallel=tensor, pipeline_parallel=pipeline, data_parallel=data)
-    train(run, layout, len(run.plan().recipe.schedule.stages))
+    train(run, layout, len(run.plan().recipe.schedule.stages), Slurm())
     assert losses(run) == pytest.approx(losses(trained[objective]), abs=max(SAME, 1e-4))
 
 
@@ -122,5 +125,5 @@ def test_each_layout_gives_the_loss_of_one_process(trained, new_run, monkeypatch
 def test_a_checkpoint_resumes_under_another_layout(trained, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     resumed = interrupted_copy(trained["span_corruption"], 50)
-    train(resumed, layout_for(resumed, 0, tensor_parallel=2, pipeline_parallel=2), 3)
+    train(resumed, layout_for(resumed, 0, tensor_parallel=2, pipeline_parallel=2), 3, Slurm())
     assert losses(resumed) == pytest.approx(losses(trained["span_corruption"]), abs=max(SAME, 1e-4))

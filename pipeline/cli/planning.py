@@ -1,0 +1,17 @@
+"""`--dry-run`: what a call would read."""
+
+from pipeline.crawl.planning import in_words, plans
+from pipeline.fetch.listing import list_sources
+from pipeline.fetch.plan import unseen
+from pipeline.job import Job
+
+
+def dry_run(job: Job) -> None:
+    job.workspace.require_usable()
+    if job.paths:
+        new = unseen(list_sources(job.paths), job.workspace.batches())
+        print(f"New files: {len(new):,}, {in_words(sum(source.size for source in new))}")
+    for plan in plans(job, only_to_show=True):
+        print(plan)
+        if plan.sources and not (job.everything or job.settings.crawl.files):
+            print("To read that, give --all. To read a sample, set crawl.files.")

@@ -1,0 +1,1 @@
+"""Common Crawl: which files a crawl has, and reading them politely."""
