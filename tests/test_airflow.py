@@ -139,7 +139,9 @@ def results(page, airflow, run):
 
 def driver_of(stage):
     found = (
-        p for p in psutil.process_iter(["cmdline"]) if any(w.endswith("submitted.py") for w in p.info["cmdline"][:2])
+        p
+        for p in psutil.process_iter(["cmdline"])
+        if any(w.endswith("submitted.py") for w in (p.info["cmdline"] or [])[:2])
     )
     return next((process for process in found if stage in process.info["cmdline"]), None)
 
