@@ -137,12 +137,13 @@ def extremes(arguments: argparse.Namespace, scratch: Path) -> None:
 
 
 def refresh(arguments: argparse.Namespace, scratch: Path) -> None:
-    """With default settings, from text to shards."""
+    """From text to shards. The text is stitched from unrelated sentences, so the rule against that is off."""
     size = arguments.megabytes[0]
     print("| | MB of text | seconds |\n|---|---|---|")
     for seed, (name, megabytes) in enumerate({"full run": size, "10% more": size / 10}.items()):
         write_text(scratch / f"in/{seed}.jsonl", arguments.reference, megabytes, seed)
-        cost = measure([WENMAI, "corpus", scratch / "in", "--reference", arguments.reference, "--out", scratch / "out"])
+        flags = ["--reference", arguments.reference, "--out", scratch / "out", "--set", "quality.min_cohesion=0"]
+        cost = measure([WENMAI, "corpus", scratch / "in", *flags])
         print(f"| {name} | {megabytes:,.0f} | {cost.seconds:.1f} |", flush=True)
         print(cost.log if arguments.logs else "", end="")
 

@@ -7,7 +7,7 @@
 - With a recipe, the release starts `wenmai_pretrain`.
 """
 
-from airflow.sdk import DAG, Param
+from airflow.sdk import DAG
 
 from dags import forms
 from dags.options import dag_options
@@ -15,26 +15,29 @@ from dags.releasing import release_tasks
 from dags.stage_tasks import checked
 from pipeline.job import CRAWL_NAME, LATEST, Job
 
+_UNCHANGED = "as the workspace has it"
 FORM = forms.form(
     out=forms.required("Workspace", forms.WORKSPACE),
     crawl=forms.text("Crawl", "Such as CC-MAIN-2026-51, or latest.", pattern=f"^({CRAWL_NAME.pattern}|{LATEST})?$"),
     files=forms.number("Files", "How many of the crawl's files to read. The workspace remembers it."),
     all=forms.switch("Whole crawl", "Read every file, which is about 90 TB."),
-    source=Param(
-        None, type=["null", "string"], enum=[None, "warc", "wet", "index"], title="Source",
-        description="Whole WARC files, WET files, or only the Chinese records. By default warc, or as last time.",
+    source=forms.required(
+        "Source",
+        "Whole WARC files, WET files, or only the Chinese records. A new workspace has warc.",
+        default=_UNCHANGED,
+        enum=[_UNCHANGED, "warc", "wet", "index"],
     ),
     inputs=forms.lines("Other input", "Files, folders, globs or fsspec URLs, one a line."),
     reference=forms.lines("Reference text", "Trusted prose, one path a line. The workspace remembers it."),
     recipe=forms.text("Recipe", forms.RECIPE),
     refit=forms.switch("Refit", "Fit the models and the tokenizer again."),
-)  # fmt: skip
+)
 
 
 def corpus_job(params: forms.Params) -> Job:
     job = forms.job_from(
         params,
-        *(f"crawl.{name}={params[name]}" for name in ("files", "source") if params[name]),
+        *(f"crawl.{name}={params[name]}" for name in ("files", "source") if params[name] not in (None, _UNCHANGED)),
         inputs=tuple(filter(None, [params["crawl"], *(params["inputs"] or [])])),
         reference=tuple(filter(None, params["reference"] or [])),
         everything=params["all"],

@@ -39,7 +39,7 @@ def test_ports_are_published_on_loopback_only(services):
 
 
 def test_the_services_make_a_corpus_together(services, sample, tmp_path):
-    postgres, weed = Path(program("initdb")).parent, program("weed")
+    postgres, weed = Path(program("initdb")).resolve().parent, program("weed")
     pytest.importorskip("psycopg", reason="needs the extra `postgres`")
     if not can_isolate():
         pytest.skip("needs root")
