@@ -27,7 +27,7 @@ def required(title: str, description: str, **schema: Any) -> Param:
 
 
 def lines(title: str, description: str, section: str | None = None, **item: str) -> Param:
-    schema = {"items": {"type": "string", **item}} | ({"section": section} if section else {})
+    schema: dict[str, Any] = {"items": {"type": "string", **item}} | ({"section": section} if section else {})
     return Param(None, type=["null", "array"], title=title, description=description, **schema)
 
 

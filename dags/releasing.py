@@ -48,7 +48,7 @@ def hand_over(order: Order, release: int) -> dict[str, Any]:
 
 
 def release_tasks(order: Any) -> None:
-    release = summary(order)
+    release: Any = summary(order)
     stage_tasks(CORPUS_STAGES, order, lambda last: last >> release)
     handed: Any = hand_over(order, release)
     gate(order, release) >> handed

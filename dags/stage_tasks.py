@@ -71,7 +71,7 @@ def stage_tasks(stages: Sequence[Stage], order: Any, then: Callable[[Any], Any] 
     def folder(job: Job) -> Place:
         return job.workspace.run(job.run_name) if stages[0].makes == "run" else job.workspace.root
 
-    @task.sensor(mode="reschedule", poke_interval=20, timeout=timedelta(days=60))
+    @task.sensor(mode="reschedule", poke_interval=20, timeout=timedelta(days=60).total_seconds())
     def wait_for_turn(order: Order) -> bool:
         """Queue behind any other job that writes to the same place."""
         with working_on(order) as job:

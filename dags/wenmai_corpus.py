@@ -48,6 +48,12 @@ def corpus_job(params: forms.Params) -> Job:
     return job.on_release(max(job.workspace.releases(), default=0) + 1)
 
 
-ABOUT = {"description": "From a crawl to a release", "doc_md": __doc__, "params": FORM}
-with DAG("wenmai_corpus", schedule=None, **ABOUT, **dag_options("corpus")) as dag:
+with DAG(
+    "wenmai_corpus",
+    schedule=None,
+    description="From a crawl to a release",
+    doc_md=__doc__,
+    params=FORM,
+    **dag_options("corpus"),
+) as dag:
     release_tasks(checked(corpus_job))

@@ -33,6 +33,12 @@ def training_job(params: forms.Params) -> Job:
     return job
 
 
-ABOUT = {"description": "From a release to a model", "doc_md": __doc__, "params": FORM}
-with DAG("wenmai_pretrain", schedule=None, **ABOUT, **dag_options("training")) as dag:
+with DAG(
+    "wenmai_pretrain",
+    schedule=None,
+    description="From a release to a model",
+    doc_md=__doc__,
+    params=FORM,
+    **dag_options("training"),
+) as dag:
     stage_tasks(TRAINING_STAGES, checked(training_job))

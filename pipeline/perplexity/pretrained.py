@@ -32,7 +32,7 @@ def identity(name: str) -> Any:
         raise UsageError(f"gpt.model: {name} is a {config.model_type} model, and no causal language model.")
     if Path(name).is_dir():
         return {path.name: checksum(path) for path in sorted(Path(name).iterdir()) if path.is_file()}
-    return config._commit_hash
+    return Path(transformers.utils.cached_file(name, "config.json")).parent.name  # the cache names it for the commit
 
 
 def store(name: str, folder: Path) -> dict[str, Any]:
