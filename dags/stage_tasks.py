@@ -88,7 +88,7 @@ def stage_tasks(stages: Sequence[Stage], order: Any, then: Callable[[Any], Any] 
         with working_on(order) as job:
             unclaim(folder(job), job.owner)
 
-    turn = wait_for_turn(order)
+    turn: Any = wait_for_turn(order)
     tasks: dict[str, Any] = {}
     for stage in stages:
         make = task(task_id=stage.name, doc_md=stage.about)(_run)

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 PACKAGES = Path(sysconfig.get_path("purelib"))
 SPARK_CLASS = PACKAGES / "pyspark/bin/spark-class"
+SIGNED = "batches/0001/signatures/*.json"
 # Lays an empty file system over each folder before `--`, for this command alone.
 HIDING = 'while [ "$1" != -- ]; do mount -t tmpfs tmpfs "$1"; shift; done; shift; exec "$@"'
 
@@ -85,11 +86,12 @@ def test_a_cluster_that_loses_an_executor_gives_the_corpus_and_model_of_one_mach
 ):
     url, (master, *workers) = cluster
     s3.put(str(sample), "bucket/sample", recursive=True)
+    parts = len(list(demo.glob(SIGNED)))
     inputs = ["s3://bucket/sample/crawl", "--reference", "s3://bucket/sample/reference"]
     command = [EXECUTABLE, "run", *inputs, "--out", "s3://bucket/cluster", *SMALL, "--set", f"spark.master={url}"]
     environment = os.environ | {"PYSPARK_PYTHON": str(wheel_python), "TMPDIR": str(tmp_path / "driver")}
     with psutil.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as driver:
-        wait_until(lambda: len(s3.glob("bucket/cluster/batches/0001/signatures/*.json")) == 8 or driver.poll(), 600)
+        wait_until(lambda: len(s3.glob(f"bucket/cluster/{SIGNED}")) == parts or driver.poll() is not None, 600)
         assert driver.poll() is None, driver.stdout.read()
         family = [
             member for process in (master, *workers, driver) for member in (process, *process.children(recursive=True))

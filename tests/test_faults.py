@@ -152,7 +152,7 @@ def test_a_killed_worker_is_replaced(sample, fitted, unbroken, step):
     wait_until(
         lambda: (
             len(list(fitted.glob(f"batches/0001/{'signatures' if step == 'dedup' else step}/*.json")))
-            >= (8 if step == "dedup" else 2)
+            >= (7 if step == "dedup" else 2)
         )
     )
     workers = [

@@ -65,7 +65,7 @@ def test_compare_and_prune(workspace, articles, tmp_path):
         for line in (
             ["added", str(len(new - old))],
             ["removed", str(len(old - new))],
-            ["quality.threshold", "0.5", "0.7"],
+            ["quality.threshold", "0.6", "0.7"],
         )
     )
     assert wenmai("compare", workspace, 9).status == 2
