@@ -53,8 +53,8 @@ def test_a_corpus_that_outgrows_its_models_says_so(workspace, articles, tmp_path
 
 
 def test_compare_and_prune(workspace, articles, tmp_path):
-    corpus(workspace, "--set", "quality.threshold=0.8")
-    corpus(workspace, write_jsonl(tmp_path / "more.jsonl", articles[:30]), "--set", "quality.threshold=0.7")
+    corpus(workspace, "--set", "quality.threshold=0.9")
+    corpus(workspace, write_jsonl(tmp_path / "more.jsonl", articles[:30]), "--set", "quality.threshold=0.85")
     old, new = (set(pq.read_table(workspace / f"releases/{n}/corpus")["id"].to_pylist()) for n in (1, 3))
     changes = {(record["change"], record["id"]) for record in wenmai("compare", workspace, 1, 3, "--docs").records}
     assert changes == {("added", i) for i in new - old} | {("removed", i) for i in old - new}
@@ -65,7 +65,7 @@ def test_compare_and_prune(workspace, articles, tmp_path):
         for line in (
             ["added", str(len(new - old))],
             ["removed", str(len(old - new))],
-            ["quality.threshold", "0.6", "0.7"],
+            ["quality.threshold", "0.6", "0.85"],
         )
     )
     assert wenmai("compare", workspace, 9).status == 2

@@ -28,7 +28,7 @@ def pair(tmp_path_factory, articles):
 def test_the_kernel_equals_tokenizers_and_any_text_round_trips(pair, text):
     encoder, tokenizer = pair
     tokens, lengths = encoder.encode(chars([text]))
-    assert tokens.tolist() == tokenizer(text).input_ids
+    assert tokens.tolist() == tokenizer(text, split_special_tokens=True).input_ids
     assert lengths.tolist() == [len(tokens)]
     assert tokenizer.decode(tokens, skip_special_tokens=True) == text
 
