@@ -29,5 +29,5 @@ def page(name: str, lines: list[dict[str, Any]]) -> str:
         training_points=points("loss"),
         held_out_points=points("eval_loss"),
         losses=[(at, high - (high - low) * at / 100) for at in range(0, 101, 25)],
-        stages=[(100 * a["step"] / steps, b["stage"]) for a, b in pairwise(lines) if a["stage"] != b["stage"]],
+        stages=[(100 * a["step"] / steps, b["layers"]) for a, b in pairwise(lines) if a["stage"] != b["stage"]],
     )

@@ -80,6 +80,7 @@ STAGES = {stage.name: stage for stage in GRAPH}
 SURVEY = "spark_jobs.takedown:survey"  # no stage, but what `remove --purge` shows before it asks
 JAVA, PROBE = "spark_jobs.session:check_java", "spark_jobs.probe:probe"  # for `doctor`
 PREPARE_SPARK, SUBMITTED = "spark_jobs.session:prepare", "spark_jobs.submitted"  # for Airflow's spark-submit
+SIZING, JOIN = "training.dry_run:tables", "training.node:join"  # for `pretrain --dry-run`, and `join`
 
 
 def stages_until(last: str) -> list[Stage]:

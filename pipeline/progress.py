@@ -28,13 +28,16 @@ def log_to_console() -> None:
 
 
 @contextmanager
-def bar(label: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
-    """Yield `update(done, note, [new total])`. A terminal shows a bar, and a log file gets a line now and then."""
+def bar(label: str, total: int, done: int = 0, even: bool = True) -> Iterator[Callable[..., None]]:
+    """Yield `update(done, note, [new total])`. A terminal shows a bar, and a log file gets a line now and then.
+
+    The bar tells the time left only if the work is `even`.
+    """
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=12),
         MofNCompleteColumn(),
-        TimeRemainingColumn(compact=True),
+        *[TimeRemainingColumn(compact=True)] * even,
         TextColumn("{task.fields[note]}", markup=False),
     )
     last_line = time.monotonic()

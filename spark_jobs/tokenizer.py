@@ -11,7 +11,7 @@ from pipeline.release.manifest import require_current
 from pipeline.sampling import sample
 from pipeline.text import views
 from pipeline.text.chars import Chars
-from pipeline.tokens.vocabulary import write_tokenizer
+from pipeline.tokens.fitting import fit_tokenizer
 from pipeline.workspace import models
 from pipeline.workspace.parts import Part, parts_of
 from spark_jobs.tasks import merged
@@ -29,7 +29,7 @@ def run(job: Job) -> str | None:
     def build(folder: Path) -> dict[str, Any]:
         kept = merged(job, "tokenizer", parts, _sample, lambda first, second: sample([first, second], _SAMPLE))
         texts = pa.chunked_array(kept["text"].chunks + reference.load(job, "train")["text"].chunks)
-        return {"size": write_tokenizer(Chars.of(texts, views.verbatim()).codes, job.settings.tokenizer.size, folder)}
+        return {"size": fit_tokenizer(Chars.of(texts, views.verbatim()), job.settings.tokenizer.size, folder)}
 
     return models.fit(job, "tokenizer", release["fingerprint"], build)
 

@@ -2,95 +2,119 @@
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from pipeline.errors import WenmaiError
-from pipeline.progress import bar
 from training import checkpoints
-from training.data import Data
+from training.checkpoints import Spent
+from training.data.examples import Data
+from training.journal import journal_of
 from training.layout import Layout
-from training.model.stage import Stage
-from training.model.weights import grow, initialise
+from training.memory import Meter, require_room
+from training.optimiser import WEIGHT
+from training.order import Order
 from training.run import Run
-from training.trainer import Trainer
+from training.trainer import Outcome, Trainer
 
 _LOG_EVERY, _EVALUATIONS = 10, 10
 
 
-def train(run: Run, layout: Layout, last_stage: int) -> None:
+def train(order: Order, stop: Callable[[], bool]) -> None:
+    """Returns early, after a checkpoint, if it is asked to stop."""
+    run = Run(order.run)
     plan = run.plan()
-    data = Data(run.folder / plan.shards, plan.recipe)
-    for number in range(1, last_stage + 1):
-        if run.step() < plan.recipe.schedule.bounds()[number]:
-            _train_stage(run, layout, data, number)
+    data = Data(plan.recipe, run.folder / plan.shards, order.blended)
+    require_room(plan.recipe, data.vocabulary_size, order.layout)
+    meter = Meter(order.layout)
+    for number in range(1, order.last_stage + 1):
+        if not run.finished(number) and not _train_stage(run, order, data, number, meter, stop):
+            return
 
 
-def _train_stage(run: Run, layout: Layout, data: Data, number: int) -> None:
-    schedule = run.plan().recipe.schedule
-    done, end = run.step(), schedule.bounds()[number]
-    stage, trainer = _prepare(run, layout, data, number)
-    tokens = checkpoints.tokens_seen(run, done)
-    leads = dist.get_rank() == 0
-    if leads:
-        run.rewind_metrics(done)
-    untrained = None if done else trainer.held_out_loss()
-    evaluate_every = _LOG_EVERY * max(1, schedule.steps // _EVALUATIONS // _LOG_EVERY)
-    started = saved = time.monotonic()
-    tokens_before = tokens
-
-    label = f"{run.plan().recipe_name}, stage {number} of {len(schedule.stages)}"
-    with bar(label, schedule.steps, done) if leads else nullcontext() as update:
-        for step in range(done + 1, end + 1):
-            loss, used = trainer.step(step - 1, schedule.rate(step - 1, number))
-            if not math.isfinite(loss):
-                raise WenmaiError(
-                    f"The loss or its gradient is not finite at step {step}. The last good checkpoint, of step "
-                    f"{run.step()}, is kept. Try a new run with a lower learning rate."
-                )
-            tokens += used
-            if untrained is not None and leads:
-                run.log({"step": 0, "stage": number, "tokens": 0, "loss": loss, "eval_loss": untrained})
-            untrained = None
-            if step % _LOG_EVERY and step < end:
-                continue
-            line = {"step": step, "stage": number, "tokens": tokens, "loss": loss}
-            if step % evaluate_every == 0 or step == end:
-                line["eval_loss"] = trainer.held_out_loss()
-            if update:
-                run.log(line)
-                update(
-                    step, f"loss {loss:.2f}, {(tokens - tokens_before) / (time.monotonic() - started):,.0f} tokens/s"
-                )
-            if step == end or _anywhere(time.monotonic() - saved >= 60 * layout.checkpoint_minutes, layout):
-                checkpoints.save(run, step, stage, trainer.optimizer, tokens)
-                saved = time.monotonic()
-
-
-def _prepare(run: Run, layout: Layout, data: Data, number: int) -> tuple[Stage, Trainer]:
-    """A stage starts with a new optimiser. Within one, the optimiser resumes too."""
+def prepare(run: Run, layout: Layout, data: Data, number: int) -> Trainer:
+    """With the weights and moments of the last checkpoint, stacked if that is the end of the stage before."""
     plan, done = run.plan(), run.step()
-    depths = plan.recipe.schedule.stages
-    stage = Stage(plan.recipe, depths[number - 1], data.vocabulary_size, layout).cuda()
-    resuming = done > plan.recipe.schedule.bounds()[number - 1]
-    if not resuming and number > 1:
-        grow(stage, run.checkpoint(done), depths[number - 2], depths[number - 1])
-    elif not resuming and plan.start_from:
+    schedule = plan.recipe.schedule
+    trainer = Trainer(plan.recipe, number, done, data, layout)
+    if done:
+        depth = trainer.stage.depth if done > schedule.bounds()[number - 1] else trainer.stage.depth_before
+        checkpoints.load(run.checkpoint(done), depth, trainer.stage, trainer.optimiser)
+    elif plan.start_from:
         earlier = Run(run.folder / Path(plan.start_from))
-        grow(stage, earlier.checkpoint(earlier.step()), earlier.plan().recipe.schedule.stages[-1], depths[0])
-    elif not resuming:
-        initialise(stage, plan.recipe)
-    trainer = Trainer(stage, data, plan.recipe, layout)
-    if resuming:
-        checkpoints.resume(run, done, stage, trainer.optimizer)
-    return stage, trainer
+        depth = earlier.plan().recipe.schedule.stages[-1]
+        checkpoints.load(earlier.checkpoint(earlier.step()), depth, trainer.stage, trainer.optimiser, moments=False)
+    return trainer
 
 
-def _anywhere(condition: bool, layout: Layout) -> bool:
-    """Clocks differ between processes, and all of them have to save together."""
-    votes = torch.tensor([int(condition)], device="cuda" if layout.gpu else "cpu")
+def _train_stage(run: Run, order: Order, data: Data, number: int, meter: Meter, stop: Callable[[], bool]) -> bool:
+    """Whether it got to the end."""
+    schedule, done = run.plan().recipe.schedule, run.step()
+    end, evaluate_every = schedule.bounds()[number], _LOG_EVERY * max(1, schedule.steps // _EVALUATIONS // _LOG_EVERY)
+    trainer = prepare(run, order.layout, data, number)
+    spent = before = checkpoints.spent(run, done)
+    labels = {"stage": number, "layers": [trainer.stage.depth.encoder, trainer.stage.depth.decoder]}
+    untrained, saved = None if done else trainer.held_out_loss(), time.monotonic()
+    order.started.touch()
+
+    with journal_of(run, number, data.vocabulary_size) if dist.get_rank() == 0 else nullcontext() as journal:
+        for step in range(done + 1, end + 1):
+            started = time.monotonic()
+            outcome = trainer.step(step - 1)
+            spent = Spent(spent.tokens + outcome.tokens, spent.seconds + time.monotonic() - started)
+            speed = (spent.tokens - before.tokens) / (spent.seconds - before.seconds)
+            _require_finite(run, step, outcome.loss, outcome.gradient_norm)
+
+            lines: list[dict[str, Any]] = []
+            if step == 1:
+                lines.append({"step": 0, **labels, "tokens": 0, "loss": outcome.loss, "eval_loss": untrained})
+            if logged := step % _LOG_EVERY == 0 or step == end:
+                lines.append({"step": step, **labels, **_measures(outcome, spent, speed), "peak_memory": meter.peak()})
+            if evaluated := step % evaluate_every == 0 or step == end:
+                lines[-1]["eval_loss"] = trainer.held_out_loss()
+                _require_finite(run, step, lines[-1]["eval_loss"])
+            due = logged and time.monotonic() - saved >= 60 * order.layout.checkpoint_minutes
+            due, stopping = _anywhere(due or step == end, stop())
+            if journal:
+                for line in lines:
+                    journal.log(line)
+                journal.show(step, number, outcome.loss, speed, (spent.seconds - before.seconds) / (step - done))
+                if evaluated or due or stopping:
+                    journal.draw()
+            if due or stopping:
+                _save(run, step, trainer, spent)
+                saved = time.monotonic()
+            if stopping:
+                return False
+    return True
+
+
+def _measures(outcome: Outcome, spent: Spent, speed: float) -> dict[str, float]:
+    return outcome._asdict() | {"tokens": spent.tokens, "seconds": round(spent.seconds, 2), "tokens_per_second": round(speed)}
+
+
+def _save(run: Run, step: int, trainer: Trainer, spent: Spent) -> None:
+    """A step can ruin the weights while its own loss, which came before, is finite."""
+    (ruined,) = _anywhere(not all(tensors[WEIGHT].isfinite().all() for tensors in trainer.optimiser.tensors.values()))
+    _require_finite(run, step, math.nan if ruined else 0)
+    checkpoints.save(run, step, trainer.stage, trainer.optimiser, spent)
+
+
+def _require_finite(run: Run, step: int, *values: float) -> None:
+    if not all(map(math.isfinite, values)):
+        kept = f"The last good checkpoint, of step {run.step()}, is kept. " if run.step() else ""
+        raise WenmaiError(
+            f"The loss or its gradient is not finite at step {step}. {kept}Try a new run with a lower learning rate."
+        )
+
+
+def _anywhere(*conditions: bool) -> list[bool]:
+    """Processes see their clocks and signals differently, and all of them have to save together."""
+    votes = torch.tensor(conditions, dtype=torch.int, device=torch.cuda.current_device())
     dist.all_reduce(votes)
-    return bool(votes.item())
+    return votes.bool().tolist()

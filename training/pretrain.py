@@ -3,16 +3,18 @@
 import re
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pipeline.errors import UsageError
 from pipeline.job import Job
 from pipeline.progress import log
 from pipeline.release import gate
 from pipeline.tokens.enough import FEWEST_TOKENS, too_small
+from pipeline.workspace.layout import Workspace
 from pipeline.workspace.mirror import mirror
 from pipeline.workspace.storage import MANIFEST, read_json
 from training.launch import train
-from training.layout import choose_layout, count_gpus
+from training.layout import Layout, choose_layout, count_gpus
 from training.recipe import Depth, Recipe, load_recipe
 from training.run import Plan, Run
 from training.staging import fetch_run, fetch_shards, store_run, store_while_training
@@ -24,10 +26,22 @@ def check(job: Job) -> None:
     if not _NAME.fullmatch(job.run_name):
         raise UsageError(f"{job.run_name!r} cannot name a run. Use letters, digits, '.', '_' and '-' in --name.")
     run = fetch_run(job.workspace.run(job.run_name))
-    recipe = _check_resume(job, run) if run.exists() else _recipe(job)
-    choose_layout(recipe, job.settings.train, gpus=0)
-    if not job.until and not run.exists():  # no new release is on its way
-        _plan(job, run)
+    recipe = recipe_of(job)
+    layout_of(job, recipe, gpus=0)
+    if not run.exists():
+        _blended_releases(recipe)
+        if not job.until:  # no new release is on its way
+            _plan(job, run)
+
+
+def recipe_of(job: Job) -> Recipe:
+    run = fetch_run(job.workspace.run(job.run_name))
+    return _check_resume(job, run) if run.exists() else _recipe(job)
+
+
+def layout_of(job: Job, recipe: Recipe, gpus: int) -> Layout:
+    slurm, settings = job.settings.slurm, job.settings.train
+    return choose_layout(recipe, settings.model_copy(update={"nodes": slurm.nodes}) if slurm.partition else settings, gpus)
 
 
 def first_stage(job: Job) -> str | None:
@@ -53,10 +67,10 @@ def export(job: Job) -> str | None:
         )  # fmt: skip
     if run.exported():
         return None
-    from training.export import export
+    from training.export.writing import export
 
     fetch_shards(job.workspace, plan.release or 0)
-    export(run)
+    export(run, job.workspace.manifest(plan.release or 0))
     store_run(folder)
     return f"wrote runs/{job.run_name}/hf"
 
@@ -70,16 +84,15 @@ def _train_through(job: Job, stage: int | None) -> str | None:
     plan = run.plan()
     recipe = plan.recipe
     stage = min(stage or len(recipe.schedule.stages), len(recipe.schedule.stages))
-    if run.step() >= recipe.schedule.bounds()[stage]:
+    if run.finished(stage):
         return None
     fetch_shards(job.workspace, plan.release or 0)
     if plan.start_from and not run.step():
         fetch_run(job.workspace.run(Path(plan.start_from).name))
     slurm = job.settings.slurm
-    layout = choose_layout(recipe, job.settings.train, count_gpus(slurm))
-    if slurm.partition and layout.processes % slurm.nodes:
-        raise UsageError(f"slurm.nodes = {slurm.nodes} does not divide this layout's {layout.processes} processes.")
-    train(run, layout, stage, slurm, partial(store_while_training, folder))
+    layout = layout_of(job, recipe, count_gpus(slurm, job.settings.train.nodes))
+    blended = [fetch_shards(Workspace.at(place), plan.blend[place]) for place in recipe.data.blend]
+    train(run, layout, stage, slurm, partial(store_while_training, folder), blended)
     store_run(folder)
     losses = [line["eval_loss"] for line in run.metrics() if "eval_loss" in line]
     return f"step {run.step():,} of {recipe.schedule.steps:,}, held-out loss {losses[0]:.2f} -> {losses[-1]:.2f}"
@@ -90,7 +103,7 @@ def _recipe(job: Job) -> Recipe:
     if not job.start_from:
         return recipe
     earlier = fetch_run(job.workspace.run(job.start_from))
-    if not earlier.exists() or earlier.step() < earlier.plan().recipe.schedule.steps:
+    if not earlier.exists() or not earlier.finished():
         raise UsageError(f"--from {job.start_from}: the workspace has no finished run of that name.")
     theirs, final = earlier.plan().recipe, recipe.schedule.stages[-1]
     deeper = any(getattr(theirs.schedule.stages[-1], s) > getattr(final, s) for s in ("encoder", "decoder"))
@@ -98,21 +111,34 @@ def _recipe(job: Job) -> Recipe:
         raise UsageError(
             f"--from {job.start_from}: its model has another kind or width than {job.recipe}, or is deeper."
         )
+    if bool(theirs.data.word_share) != bool(recipe.data.word_share):
+        raise UsageError(f"--from {job.start_from}: only one of the two reads words, so their vocabularies differ.")
     # The earlier weights take the place of the shallow stages.
     schedule = recipe.schedule.model_copy(update={"stages": [Depth(encoder=final.encoder, decoder=final.decoder)]})
     return recipe.model_copy(update={"schedule": schedule})
 
 
-def _plan(job: Job, run: Run) -> Plan:
-    workspace = job.workspace
+def _release(workspace: Workspace, asked: int | None) -> tuple[int, dict[str, Any]]:
+    """The one to train on, and the manifest of its shards."""
     workspace.require()
-    releases = workspace.releases()
-    if not releases:
+    if not workspace.releases():
         raise UsageError(f"{workspace.root} has no release yet. `wenmai corpus` with --reference makes one.")
-    release = gate.to_train_on(workspace, job.release or (releases[-1] if job.until else None))
+    release = gate.to_train_on(workspace, asked)
     shards = read_json(workspace.shards(release) / MANIFEST)
     if shards is None:
-        raise UsageError(f"Release {release} has no shards. `wenmai corpus` writes them for the newest release.")
+        raise UsageError(
+            f"Release {release} of {workspace.root} has no shards. `wenmai corpus` writes them for the newest release."
+        )
+    return release, shards
+
+
+def _blended_releases(recipe: Recipe) -> dict[str, int]:
+    return {place: _release(Workspace.at(place), None)[0] for place in recipe.data.blend}
+
+
+def _plan(job: Job, run: Run) -> Plan:
+    workspace = job.workspace
+    release, shards = _release(workspace, job.release or (max(workspace.releases(), default=0) if job.until else None))
     if shards["train"]["tokens"] < FEWEST_TOKENS:
         raise too_small(f"release {release} has {shards['train']['tokens']:,} training tokens")
 
@@ -130,6 +156,7 @@ def _plan(job: Job, run: Run) -> Plan:
         shards=run.relative(mirror(workspace.shards(release))),
         release=release,
         start_from=start_from,
+        blend=_blended_releases(recipe),
     )
 
 

@@ -3,9 +3,9 @@
 from importlib import resources
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, PositiveFloat, ValidationError, model_validator
 
 from pipeline.errors import UsageError
 from pipeline.settings.loading import describe, read_toml
@@ -17,6 +17,7 @@ class Shape(Section):
     hidden: int = Field(gt=0)
     heads: int = Field(gt=0)
     feed_forward: int = Field(gt=0)
+    norm: Literal["pre", "deep"] = "pre"  # Pre-LN, or DeepNorm
 
     @model_validator(mode="after")
     def _heads_divide(self) -> Self:
@@ -29,6 +30,21 @@ class Data(Section):
     length: int = Field(ge=16)  # tokens that the encoder reads, or the decoder where there is no encoder
     batch: int = Field(gt=0)  # sequences in a step, over all processes
     micro_batch: int | None = Field(None, gt=0)  # sequences in one pass of one process
+    word_share: float = Field(0.5, ge=0, le=1)  # of the examples. The rest are in characters
+    blend: dict[str, PositiveFloat] = {}  # other workspaces, and their shares of the examples
+
+    @model_validator(mode="after")
+    def _leaves_a_share(self) -> Self:
+        if sum(self.blend.values()) >= 1:
+            raise ValueError("the shares in blend must add up to less than 1: the run's own workspace has the rest")
+        return self
+
+
+class Parallel(Section):
+    """What the model needs at least. The settings of the section `train` replace it."""
+
+    tensor: int = Field(1, ge=1)
+    pipeline: int = Field(1, ge=1)
 
 
 class Corruption(Section):
@@ -54,9 +70,13 @@ class Depth(Section):
 class Schedule(Section):
     steps: int = Field(gt=0)
     learning_rate: float = Field(gt=0)
-    warm_up: float = Field(0.03, ge=0, le=1)  # share of all steps, at the start of each stage
+    optimiser: Literal["muon", "adamw", "scaled_adamw"] = "muon"
+    warm_up: float = Field(0.03, ge=0, le=1)  # share of all steps
+    re_warm_up: float = Field(0.01, ge=0, le=1)  # share of all steps, after each growth
     decay: float = Field(0.7, ge=0, le=1)  # share of the last stage over which the rate falls to zero
     weight_decay: float = Field(0.01, ge=0)
+    growth: Literal["copy", "gated"] = "copy"
+    gate_opening: float = Field(0.05, gt=0, le=1)  # share of all steps, over which gated layers come in
     stages: list[Depth] = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -76,10 +96,16 @@ class Schedule(Section):
     def rate(self, step: int, stage: int) -> float:
         """For the update that follows `step`. Each stage warms up again, and only the last one decays."""
         start, end = self.bounds()[stage - 1 : stage + 1]
-        factor = min(1, (step - start + 1) / max(1, self.warm_up * self.steps))
+        factor = min(1, (step - start + 1) / max(1, (self.re_warm_up if stage > 1 else self.warm_up) * self.steps))
         if stage == len(self.stages):
             factor = min(factor, (end - step) / max(1, self.decay * (end - start)))
         return self.learning_rate * factor
+
+    def gate(self, step: int, stage: int) -> float:
+        """How much the stage's new layers count after `step`: nothing at first, and fully before the stage ends."""
+        start, end = self.bounds()[stage - 1 : stage + 1]
+        opening = min(self.gate_opening * self.steps, end - start - 1)
+        return 1 if self.growth == "copy" or step - start >= opening else (step - start) / opening
 
 
 class Recipe(Section):
@@ -88,6 +114,7 @@ class Recipe(Section):
     data: Data
     schedule: Schedule
     corruption: Corruption = Corruption()
+    parallel: Parallel = Parallel()
     seed: int = Field(0, ge=0)
 
     @property
@@ -98,6 +125,8 @@ class Recipe(Section):
     def _fits_objective(self) -> Self:
         if any(bool(stage.encoder) != self.has_encoder for stage in self.schedule.stages):
             raise ValueError(f"{self.objective} needs {'' if self.has_encoder else 'no '}encoder layers in each stage")
+        if self.model.norm == "deep" and not self.has_encoder:
+            raise ValueError("a DeepNorm model with no encoder cannot be exported to transformers")
         density, span = self.corruption.most_density, self.corruption.mean_span
         if self.has_encoder and self.data.length * density / (span * (1 - density) + density) >= SENTINELS:
             raise ValueError(f"this length and density need more than the tokenizer's {SENTINELS} sentinels")
@@ -106,13 +135,33 @@ class Recipe(Section):
 
 def load_recipe(name: str, steps: int = 0) -> Recipe:
     """`name` is a TOML file or a recipe that ships with Wenmai. `steps` replaces the recipe's, unless it is 0."""
-    shipped = {path.stem: path for path in Path(str(resources.files(__package__)), "recipes").glob("*.toml")}
-    if name not in shipped and not Path(name).expanduser().is_file():
-        raise UsageError(f"There is no recipe or file {name}. The recipes are {', '.join(sorted(shipped))}.")
-    table = read_toml(shipped.get(name) or Path(name).expanduser())
+    table = _read(name)
     if steps and isinstance(table.get("schedule"), dict):
         table["schedule"]["steps"] = steps
     try:
-        return Recipe.model_validate(table)
+        recipe = Recipe.model_validate(table)
     except ValidationError as error:
         raise UsageError(f"Invalid recipe {name}: {describe(error)}.") from None
+    beside = Path(name).expanduser().parent
+    blend = {
+        place if "://" in place else str((beside / Path(place).expanduser()).resolve()): share
+        for place, share in recipe.data.blend.items()
+    }
+    return recipe.model_copy(update={"data": recipe.data.model_copy(update={"blend": blend})})
+
+
+def _read(name: str) -> dict[str, Any]:
+    """With what it leaves unsaid taken from its `base`."""
+    shipped = {path.stem: path for path in Path(str(resources.files(__package__)), "recipes").glob("*.toml")}
+    choice = f"The recipes are {', '.join(sorted(shipped))}."
+    if name not in shipped and not Path(name).expanduser().is_file():
+        raise UsageError(f"There is no recipe or file {name}. {choice}")
+    table = read_toml(shipped.get(name) or Path(name).expanduser())
+    if "base" not in table:
+        return table
+    if (base := str(table.pop("base"))) not in shipped:
+        raise UsageError(f"Invalid recipe {name}: its base {base} is not a recipe of Wenmai. {choice}")
+    ground = _read(base)
+    for key, value in table.items():
+        ground[key] = ground[key] | value if isinstance(value, dict) and isinstance(ground.get(key), dict) else value
+    return ground

@@ -1,6 +1,5 @@
 """A run's folder: what it is pinned to, and how far it has got."""
 
-import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pipeline.workspace.storage import read_json, read_json_lines, replacing, write_json
+from pipeline.workspace.storage import read_json, read_json_lines, write_json
 from training.recipe import Recipe
 
 
@@ -20,6 +19,7 @@ class Plan(BaseModel):
     shards: str
     release: int | None = None
     start_from: str | None = None  # another run
+    blend: dict[str, int] = {}  # the release of each workspace that the recipe blends in
 
 
 @dataclass(frozen=True)
@@ -47,18 +47,12 @@ class Run:
     def step(self) -> int:
         return max(self.saved_steps(), default=0)
 
+    def finished(self, stage: int | None = None) -> bool:
+        """Whether that stacking stage has ended, or the last one."""
+        return self.step() >= self.plan().recipe.schedule.bounds()[stage or -1]
+
     def exported(self) -> bool:
         return all((self.folder / "hf" / name).is_file() for name in ("config.json", "model.safetensors"))
 
     def metrics(self) -> list[dict[str, Any]]:
         return read_json_lines(self.folder / "metrics.jsonl")
-
-    def log(self, line: dict[str, Any]) -> None:
-        with (self.folder / "metrics.jsonl").open("a") as file:
-            file.write(json.dumps(line) + "\n")
-
-    def rewind_metrics(self, step: int) -> None:
-        """Forget the steps after the checkpoint, which are about to be taken again."""
-        kept = [line for line in self.metrics() if line["step"] <= step] if step else []
-        with replacing(self.folder / "metrics.jsonl") as temporary:
-            temporary.write_text("".join(json.dumps(line) + "\n" for line in kept))

@@ -11,11 +11,10 @@ from pipeline.perplexity import pretrained
 from pipeline.settings.sections import Slurm, Train
 from pipeline.text import views
 from pipeline.text.chars import Chars
-from pipeline.tokens.encoding import Encoder
-from pipeline.tokens.indexed import write_shard
-from pipeline.tokens.vocabulary import write_tokenizer
+from pipeline.tokens.fitting import fit_tokenizer
+from pipeline.tokens.standalone import write_shards
 from pipeline.workspace import models
-from pipeline.workspace.storage import MANIFEST, delete, write_json
+from pipeline.workspace.storage import MANIFEST, delete
 from training.launch import train
 from training.layout import choose_layout, count_gpus
 from training.recipe import Recipe, load_recipe
@@ -56,21 +55,18 @@ def fit(
     folder: Path, recipe: Recipe, texts: Chars, held_out: Chars, vocabulary_from: np.ndarray, slurm: Slurm
 ) -> dict[str, Any]:
     """Train in `folder`, or resume there, and leave the model in its `hf/`."""
-    from training.export import export
+    from training.export.writing import export
 
     scorer, shards = Run(folder), folder / "shards"
     if not scorer.exists() or not (shards / MANIFEST).exists():
         delete(folder / "checkpoints")
-        manifest: dict[str, Any] = {"vocabulary_size": write_tokenizer(vocabulary_from, _VOCABULARY, shards)}
-        for split, chars in {"train": texts, "validation": held_out}.items():
-            counts = write_shard([chars], Encoder(shards), shards / f"{split}.bin", shards / f"{split}.idx")
-            manifest[split] = counts | {"shards": [split]}
-        write_json(shards / MANIFEST, manifest)
+        fit_tokenizer(Chars.joined([vocabulary_from]), _VOCABULARY, shards, words=False)
+        write_shards(shards, {"train": [texts], "validation": [held_out]})
         scorer.pin(Plan(recipe_name=RECIPE, recipe=recipe, shards="shards"))
     # One process, whatever the job's own layout, so that the corpus does not depend on how the T5 is trained.
     train(scorer, choose_layout(recipe, Train(data_parallel=1), count_gpus(slurm)), 1, slurm)
     export(scorer)
-    for name in (f"shards/{MANIFEST}", "shards", "checkpoints"):
+    for name in (f"shards/{MANIFEST}", "shards", "checkpoints", "tensorboard", "losses.html"):
         delete(folder / name)
     last = scorer.metrics()[-1]
     return {"tokens": last["tokens"], "held_out_loss": last["eval_loss"]}

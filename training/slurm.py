@@ -15,29 +15,25 @@ from pipeline.errors import UsageError
 from pipeline.progress import console, log
 from pipeline.sampling import digest
 from pipeline.settings.sections import Slurm
-from training.launch import Order, environment
+from training.order import Order
 from training.run import Run
 
 _MOST_REQUEUES = 1000  # at the time limit. Each goes on from the last checkpoint
-_SECONDS_BETWEEN_LOOKS, _SILENCE = 2, 30
+_SECONDS_BETWEEN_LOOKS = 2
 
 
 @dataclass(frozen=True)
 class _Task:
     order: Order
-    nodes: int
 
     def __call__(self) -> None:
         """Ends if the launcher's heartbeat does, since one that is killed outright cannot cancel the job."""
-        job, heartbeat = submitit.JobEnvironment(), self.order.scratch / "heartbeat"
-        variables = environment(job.num_tasks // self.nodes, self.nodes)
-        variables |= {"RANK": str(job.global_rank), "LOCAL_RANK": str(job.local_rank)}
+        job = submitit.JobEnvironment()
+        variables = self.order.environment() | {"RANK": str(job.global_rank), "LOCAL_RANK": str(job.local_rank)}
         with subprocess.Popen(self.order.worker(), env=variables, stdin=subprocess.PIPE) as worker:
-            beat, heard = "", time.monotonic()
-            while worker.poll() is None and time.monotonic() - heard < _SILENCE:
-                time.sleep(0.5)
-                if heartbeat.exists() and (now := heartbeat.read_text()) != beat:
-                    beat, heard = now, time.monotonic()
+            for _ in self.order.while_launcher_lives():
+                if worker.poll() is not None:
+                    break
         if worker.returncode:
             os._exit(1)  # without the traceback that submitit would print
 
@@ -50,7 +46,7 @@ def on_slurm(order: Order, settings: Slurm) -> Generator[str | None, None, None]
     """Yields None while the job waits or runs, and then what went wrong, if anything."""
     if not shutil.which("sbatch"):
         raise UsageError("slurm.partition is set, and there is no sbatch on the PATH.")
-    name, nodes = f"wenmai-{digest(str(order.run)):016x}", min(settings.nodes, order.layout.processes)
+    name, nodes = f"wenmai-{digest(str(order.run)):016x}", order.layout.nodes
     tasks = order.layout.processes // nodes
     # The caller has the run's lock, so any job of this name is the orphan of a launcher that was killed.
     _cancel(name)
@@ -71,7 +67,7 @@ def on_slurm(order: Order, settings: Slurm) -> Generator[str | None, None, None]
         | settings.options,
     )
     try:
-        job = executor.submit(_Task(order, nodes))
+        job = executor.submit(_Task(order))
     except submitit.core.utils.FailedJobError as error:
         raise UsageError(f"Slurm refused the job: {str(error).strip()}") from None
     try:
@@ -83,7 +79,6 @@ def on_slurm(order: Order, settings: Slurm) -> Generator[str | None, None, None]
 def _follow(job: submitit.Job, name: str, order: Order) -> Generator[str | None, None, None]:
     shown, state, looked = 0, "unknown", 0.0
     while state:
-        (order.scratch / "heartbeat").write_text(str(time.time()))
         if time.monotonic() - looked > _SECONDS_BETWEEN_LOOKS:
             before, state, looked = state, _state(name), time.monotonic()
             if state and state != before:
@@ -96,7 +91,7 @@ def _follow(job: submitit.Job, name: str, order: Order) -> Generator[str | None,
                 if lines[0]:
                     console.print(lines[0].decode(errors="replace"))
         yield None
-    if Run(order.run).step() < Run(order.run).plan().recipe.schedule.bounds()[order.last_stage]:
+    if not Run(order.run).finished(order.last_stage) and not order.stop.exists():
         yield f"Slurm job {job.job_id} ended before its stage did"
 
 

@@ -1,6 +1,7 @@
 """Megatron reads and writes local files. A run in an object store is trained in a mirror, which is kept in step."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.mirror import mirror, pull, push
@@ -8,7 +9,7 @@ from pipeline.workspace.storage import MANIFEST, Place, delete, read_json, sizes
 from training.run import Run
 
 _LISTING = "files.json"  # written last, so that a checkpoint that is half uploaded does not exist
-_GROWING = "metrics.jsonl"
+_REWRITTEN = ("metrics.jsonl", "losses.html")
 
 
 def fetch_run(folder: Place) -> Run:
@@ -21,10 +22,11 @@ def fetch_run(folder: Place) -> Run:
     return Run(local)
 
 
-def fetch_shards(workspace: Workspace, release: int) -> None:
+def fetch_shards(workspace: Workspace, release: int) -> Path:
     folder = workspace.shards(release)
     if mirror(folder) != folder and (manifest := read_json(folder / MANIFEST)):
         write_json(pull(folder, manifest["files"]) / MANIFEST, manifest)
+    return mirror(folder)
 
 
 def store_run(folder: Place) -> None:
@@ -32,7 +34,7 @@ def store_run(folder: Place) -> None:
     if local != folder:
         before = read_json(folder / _LISTING) or {}
         files = {name: {"bytes": size} for name, size in sizes_under(local).items() if "unfinished" not in name}
-        push(folder, (name for name in files if files[name] != before.get(name) or name == _GROWING))
+        push(folder, (name for name in files if files[name] != before.get(name) or name in _REWRITTEN))
         write_json(folder / _LISTING, files)
         for name in before.keys() - files.keys():
             delete(folder / name)

@@ -143,13 +143,30 @@ def pretrain(
     name: Name = "",
     release: Annotated[int | None, Option(metavar="N", min=1, help="By default, the newest.")] = None,
     start_from: Annotated[str, Option("--from", metavar="RUN", help="Start from a finished run's weights.")] = "",
+    dry_run: Annotated[bool, Option("--dry-run", help="Only print its parameters, FLOPs and memory.")] = False,
     config: Config = None,
     assignments: Set = None,
 ) -> None:
     """Start a training run, or resume it."""
-    from pipeline.cli.running import execute
+    from pipeline.cli import planning, running
 
-    execute(_job(workspace, config, assignments, recipe=recipe, name=name, release=release, start_from=start_from))
+    job = _job(workspace, config, assignments, recipe=recipe, name=name, release=release, start_from=start_from)
+    (planning.size_run if dry_run else running.execute)(job)
+
+
+@app.command()
+def join(
+    folder: Annotated[Path, Argument(metavar="RUN_FOLDER", help="As `wenmai pretrain` printed it.")],
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Lend this machine to a run that has train.nodes above 1. The first node's settings apply."""
+    from pkgutil import resolve_name
+
+    from pipeline.graph import JOIN
+
+    _job(os.devnull, config, assignments)
+    resolve_name(JOIN)(folder.resolve())
 
 
 @app.command()

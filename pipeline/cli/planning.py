@@ -1,8 +1,12 @@
-"""`--dry-run`: what a call would read."""
+"""`--dry-run`: what a call would read, or what a run would take."""
 
+from pkgutil import resolve_name
+
+from pipeline.cli.output import print_table
 from pipeline.crawl.planning import in_words, plans
 from pipeline.fetch.listing import list_sources
 from pipeline.fetch.plan import unseen
+from pipeline.graph import SIZING
 from pipeline.job import Job
 
 
@@ -15,3 +19,9 @@ def dry_run(job: Job) -> None:
         print(plan)
         if plan.sources and not (job.everything or job.settings.crawl.files):
             print("To read that, give --all. To read a sample, set crawl.files.")
+
+
+def size_run(job: Job) -> None:
+    job.workspace.require_usable()
+    for headers, rows in resolve_name(SIZING)(job):
+        print_table(headers, rows)

@@ -52,7 +52,7 @@ def _summarise(job: Job, seconds: dict[str, float | None]) -> None:
         places += [("shards", release / "shards")] * ("tokenize" in seconds)
     if "export" in seconds:
         run = job.workspace.run(job.run_name)
-        places += [("losses", run / "metrics.jsonl"), ("model", run / "hf")]
+        places += [("losses", run / "losses.html"), ("model", run / "hf")]
     for what, path in places:
         print(f"{what:10} {str(path).removeprefix(f'{Path.cwd()}/')}")
 

@@ -1,4 +1,4 @@
-"""A release's shards: a pair of files for each corpus file and split, the tokenizer, and a manifest of their own."""
+"""A release's shards: three files for each corpus file and split, the tokenizer, and a manifest of their own."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from pipeline.sampling import digest, draw
 from pipeline.text import views
 from pipeline.text.chars import Chars
 from pipeline.tokens.encoding import Encoder
-from pipeline.tokens.indexed import write_shard
+from pipeline.tokens.indexed import KINDS, write_shard
 from pipeline.tokens.vocabulary import FILES
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.mirror import pull
@@ -51,8 +51,8 @@ class Tokenizing:
                 held_out = draw(digests, "validation", self.settings["seed"]) < self.settings["validation_share"]
                 yield Chars.of(table["text"].filter(held_out == (split == "validation")), views.verbatim())
 
-        counts = {s: write_shard(texts(s), encoder, output.file(f"{s}.bin"), output.file(f"{s}.idx")) for s in SPLITS}
-        output.commit([f"{split}.{kind}" for split in SPLITS for kind in ("bin", "idx")], counts=counts)
+        counts = {s: write_shard(texts(s), encoder, {k: output.file(f"{s}.{k}") for k in KINDS}) for s in SPLITS}
+        output.commit([f"{split}.{kind}" for split in SPLITS for kind in KINDS], counts=counts)
 
 
 def files_of(part: str, output: Output) -> Stored:
@@ -60,8 +60,8 @@ def files_of(part: str, output: Output) -> Stored:
     files: Stored = {}
     for split, counts in manifest["counts"].items():
         if counts["documents"]:  # Megatron cannot open an empty shard
-            for kind, facts in (("bin", counts), ("idx", {})):
-                path = output.file(f"{split}.{kind}")
+            for kind in KINDS:
+                path, facts = output.file(f"{split}.{kind}"), counts if kind == "bin" else {}
                 files[f"{split}-{part}.{kind}"] = (path, manifest["files"][path.name] | facts)
     return files
 

@@ -16,7 +16,7 @@ from pipeline.workspace.batches import Batch
 from pipeline.workspace.lock import CLAIM, LOCK
 from pipeline.workspace.storage import MANIFEST, UNFINISHED, Place, at_once, names_in
 
-FORMAT = 3
+FORMAT = 4
 
 # A job looks at its batches dozens of times, and one may list 100,000 files.
 _parse_batch = lru_cache(maxsize=64)(Batch.model_validate_json)

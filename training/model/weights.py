@@ -1,51 +1,60 @@
-"""A stage's first weights: drawn at random, or stacked from a shallower checkpoint."""
+"""A model's first weights. Each whole tensor is drawn from a seed of its name, so that all layouts start alike."""
 
-import re
+import os
 import zlib
-from pathlib import Path
 
 import torch
-from megatron.core import dist_checkpointing
 from megatron.core.dist_checkpointing.dict_utils import nested_values
 from megatron.core.dist_checkpointing.mapping import apply_factories
+from torch import Tensor
 
+from training.model.attention import bucket_of
+from training.model.constants import FARTHEST_POSITION
+from training.model.deepnorm import deepnorm
 from training.model.stage import Stage
-from training.recipe import Depth, Recipe
+from training.recipe import Recipe
 
-_LAYER = re.compile(r"(encoder|decoder)_layers\.(\d+)(\..+)")
+X = lambda name, default: float(os.environ.get(name, default))
 
 
 @torch.no_grad()
 def initialise(stage: Stage, recipe: Recipe) -> None:
-    """Each whole tensor is drawn from a seed of its name, and a rank takes its slice. So all layouts start alike."""
-    final = recipe.schedule.stages[-1]
     shards = stage.sharded_state_dict()
     apply_factories(shards)
     for shard in nested_values(shards):
-        if len(shard.global_shape) == 1:
-            continue  # a norm's gain starts at one
-        spread = (3 * recipe.model.hidden) ** -0.5
-        if shard.key.endswith(("linear_proj.weight", "linear_fc2.weight")):  # these add to the residual stream
-            spread /= (2 * (final.encoder + final.decoder)) ** 0.5
-        generator = torch.Generator().manual_seed(zlib.crc32(f"{recipe.seed}/{shard.key}".encode()))
-        shard.data.copy_(spread * torch.randn(shard.global_shape, generator=generator)[shard.global_slice()])
+        if len(shard.global_shape) == 2:  # a norm's gain starts at one
+            shard.data.copy_(_drawn(shard.key, shard.global_shape, recipe)[shard.global_slice()])
 
 
-def grow(stage: Stage, checkpoint: Path, old: Depth, new: Depth) -> None:
-    """Load a checkpoint of depth `old`, repeating each whole stack: layers 0, 1 become 0, 1, 0, 1.
+def _drawn(name: str, shape: tuple[int, int], recipe: Recipe) -> Tensor:
+    weight = torch.randn(shape, generator=torch.Generator().manual_seed(zlib.crc32(f"{recipe.seed}/{name}".encode())))
+    stack, final = name.partition("_")[0], recipe.schedule.stages[-1]
+    if name.endswith("_bias.weight"):
+        return _nearness(weight, stack == "decoder")
+    if recipe.model.norm == "deep" and "_layers." in name:
+        return _for_deepnorm(weight, name, recipe.model.heads, deepnorm(recipe, stack).beta)
+    if name.endswith(("linear_proj.weight", "linear_fc2.weight")):  # these add to the residual stream
+        weight /= (2 * (final.encoder + final.decoder)) ** 0.5 / X("OUT", 1)
+    if name.startswith("embedding"):
+        weight *= X("EMB", 1)
+    return weight * (3 * recipe.model.hidden) ** -0.5
 
-    Embeddings, position tables and final norms are loaded once. A load cannot name a key twice, so each repeat of
-    the stack is a load of its own.
-    """
-    repeats = max(-(-new.decoder // old.decoder), -(-new.encoder // max(old.encoder, 1)))
-    for repeat in range(repeats):
-        wanted = {}
-        for name, shard in stage.sharded_state_dict().items():
-            copy = 0
-            if match := _LAYER.fullmatch(name):
-                copy, source = divmod(int(match[2]), getattr(old, match[1]))
-                shard.key = f"{match[1]}_layers.{source}{match[3]}"
-            if copy == repeat:
-                wanted[name] = shard
-        loaded = dist_checkpointing.load({"model": wanted}, str(checkpoint), validate_access_integrity=False)
-        stage.load_state_dict(loaded.get("model", {}), strict=False)
+
+def _nearness(table: Tensor, causal: bool) -> Tensor:
+    """Heads start out preferring near tokens, each to its own degree. From zero, T5 is slow to learn word order."""
+    ahead = torch.arange(-FARTHEST_POSITION, 1 if causal else FARTHEST_POSITION + 1)
+    distance = torch.zeros(table.shape[1]).scatter_reduce(
+        0, bucket_of(ahead, causal), ahead.abs().float(), "amin", include_self=False
+    )
+    return -torch.linspace(X("NEAR", 2), X("FAR", 0.5), len(table))[:, None] * distance.log1p() + table * X("NOISE", 0)
+
+
+def _for_deepnorm(weight: Tensor, name: str, heads: int, beta: float) -> Tensor:
+    """Xavier's spread for each of the matrices that Megatron keeps as one."""
+    matrices = {"linear_qkv": 3, "linear_kv": 2, "linear_fc1": 2}.get(kind := name.split(".")[-2], 1)
+    weight *= (2 / (len(weight) / matrices + weight.shape[1])) ** 0.5
+    if kind in ("linear_qkv", "linear_kv"):
+        weight.unflatten(0, (heads, matrices, -1))[:, -1] *= beta
+    elif kind != "linear_q":
+        weight *= beta
+    return weight

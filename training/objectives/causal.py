@@ -3,15 +3,20 @@
 import numpy as np
 
 from pipeline.tokens.vocabulary import EOS
-from training.objectives.example import Example
+from training.objectives.example import Example, Piece
 
 
 class Causal:
     encoder_length = 0
 
     def __init__(self, length: int) -> None:
-        self.window = self.decoder_length = length
+        self.window = length
 
-    def example(self, tokens: np.ndarray, rng: np.random.Generator) -> Example:
-        """A window starts with `</s>` wherever in a document it lies, as it does when perplexity is scored."""
-        return Example(tokens[:0], np.concatenate([[EOS], tokens[:-1]]), tokens, len(tokens))
+    def sizes(self, place: float) -> tuple[int, int]:
+        return self.window, self.window
+
+    def example(self, tokens: np.ndarray, place: float, rng: np.random.Generator) -> Example:
+        """A piece starts with `</s>` wherever in a document it lies, as it does when perplexity is scored."""
+        tokens = tokens[: self.window]
+        texts = np.split(tokens, np.flatnonzero(tokens[:-1] == EOS) + 1)
+        return Example([Piece(text[:0], np.append(EOS, text[:-1]), text) for text in texts], len(tokens))

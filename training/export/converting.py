@@ -1,52 +1,17 @@
-"""Writes a run's last checkpoint as a transformers model: T5 v1.1 if it has an encoder, else Llama."""
+"""Megatron's weights in a transformers model: T5 v1.1 if it has an encoder, else Llama."""
 
-import shutil
-import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import torch
-import torch.distributed.checkpoint as dcp
 import transformers
 from torch import Tensor
 
-from pipeline.tokens.vocabulary import EOS, FILES, PAD, read_vocabulary
-from pipeline.workspace.storage import clear
-from training.model.constants import FARTHEST_POSITION, NORM_EPSILON, POSITION_BUCKETS, ROTARY_BASE
+from pipeline.tokens.vocabulary import EOS, PAD
+from training.model.constants import FARTHEST_POSITION, NORM_EPSILON, POSITION_BUCKETS, ROTARY_BASE, STACKS
+from training.model.deepnorm import deepnorm
 from training.recipe import Recipe
-from training.run import Run
 
 Weights = dict[str, Tensor]
-
-
-def export(run: Run) -> None:
-    plan = run.plan()
-    shards = run.folder / plan.shards
-    weights = read_weights(run.checkpoint(run.step()))
-    weights["embedding.weight"] = weights["embedding.weight"][: len(read_vocabulary(shards))]
-    model = (_t5 if plan.recipe.has_encoder else _llama)(weights, plan.recipe)
-
-    unfinished = run.folder / "hf.unfinished"
-    clear(unfinished)
-    transformers.logging.disable_progress_bar()
-    model.save_pretrained(unfinished)
-    for name in FILES:
-        shutil.copyfile(shards / name, unfinished / name)
-    shutil.rmtree(run.folder / "hf", ignore_errors=True)
-    unfinished.rename(run.folder / "hf")
-
-
-def read_weights(checkpoint: Path) -> Weights:
-    """Whole tensors in fp32, whatever the layout that saved them."""
-    with warnings.catch_warnings(action="ignore"):  # on there being no process group, and Megatron's on import
-        stored = dcp.FileSystemReader(checkpoint).read_metadata().state_dict_metadata
-        sizes = {name: getattr(entry, "size", None) for name, entry in stored.items()}
-        weights = {
-            name: torch.empty(size) for name, size in sizes.items() if size and not name.startswith("optimizer.")
-        }
-        dcp.load(weights, checkpoint_id=checkpoint, no_dist=True)
-    return weights
 
 
 def _unpack(packed: Tensor, heads: int, parts: int) -> list[Tensor]:
@@ -54,9 +19,16 @@ def _unpack(packed: Tensor, heads: int, parts: int) -> list[Tensor]:
     return [rows.flatten(0, 1) for rows in packed.unflatten(0, (heads, parts, -1)).unbind(1)]
 
 
-def _t5(weights: Weights, recipe: Recipe) -> Any:
+def t5(weights: Weights, recipe: Recipe) -> Any:
     shape, depth = recipe.model, recipe.schedule.stages[-1]
-    config = transformers.T5Config(
+    config_class, model_class, norm, alphas = transformers.T5Config, transformers.T5ForConditionalGeneration, "layer_norm", {}
+    if shape.norm == "deep":
+        from training.export.shipped import modeling_deepnorm_t5 as deep
+
+        config_class, model_class, norm = deep.DeepNormT5Config, deep.DeepNormT5ForConditionalGeneration, "post_norm"
+        alphas = {f"{stack}_alpha": deepnorm(recipe, stack).alpha for stack in STACKS}
+    config = config_class(
+        **alphas,
         vocab_size=len(weights["embedding.weight"]),
         d_model=shape.hidden,
         d_kv=shape.hidden // shape.heads,
@@ -74,39 +46,39 @@ def _t5(weights: Weights, recipe: Recipe) -> Any:
     )
     tied = ("shared", "encoder.embed_tokens", "decoder.embed_tokens", "lm_head")
     state = dict.fromkeys(tied, weights["embedding.weight"])
-    for stack in ("encoder", "decoder"):
+    for stack in STACKS:
         state[f"{stack}.final_layer_norm"] = weights[f"{stack}_norm.weight"]
         state[f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias"] = weights[f"{stack}_bias.weight"].T
         for i in range(getattr(depth, stack)):
-            block = _t5_block(_under(weights, f"{stack}_layers.{i}."), shape.heads, config.d_kv**-0.5)
+            block = _t5_block(_under(weights, f"{stack}_layers.{i}."), shape.heads, config.d_kv**-0.5, norm)
             state |= {f"{stack}.block.{i}.layer.{name}": tensor for name, tensor in block}
     # With a tied head, T5 divides the decoder's output by the root of the width. The trained model does not.
     state["decoder.final_layer_norm"] = state["decoder.final_layer_norm"] * shape.hidden**0.5
-    return _filled(transformers.T5ForConditionalGeneration(config), state)
+    return _filled(model_class(config), state)
 
 
-def _t5_block(layer: Weights, heads: int, scale: float) -> Iterator[tuple[str, Tensor]]:
+def _t5_block(layer: Weights, heads: int, scale: float, norm: str) -> Iterator[tuple[str, Tensor]]:
     """T5 does not scale attention scores, so the scale goes into the queries."""
 
     def attention(prefix: str, query: Tensor, key: Tensor, value: Tensor, out: Tensor) -> Iterator[tuple[str, Tensor]]:
         return zip((f"{prefix}.{name}" for name in "qkvo"), (query * scale, key, value, out), strict=True)
 
     query, key, value = _unpack(layer["self_attention.linear_qkv"], heads, 3)
-    yield "0.layer_norm", layer["input_layernorm"]
+    yield f"0.{norm}", layer["self_norm"]
     yield from attention("0.SelfAttention", query, key, value, layer["self_attention.linear_proj"])
     last = 1
     if "cross_attention.linear_q" in layer:
         key, value = _unpack(layer["cross_attention.linear_kv"], heads, 2)
         query, out = layer["cross_attention.linear_q"], layer["cross_attention.linear_proj"]
-        yield "1.layer_norm", layer["pre_cross_attn_layernorm"]
+        yield f"1.{norm}", layer["cross_norm"]
         yield from attention("1.EncDecAttention", query, key, value, out)
         last = 2
-    yield f"{last}.layer_norm", layer["pre_mlp_layernorm"]
+    yield f"{last}.{norm}", layer["mlp_norm"]
     matrices = (*layer["mlp.linear_fc1"].chunk(2), layer["mlp.linear_fc2"])
     yield from zip((f"{last}.DenseReluDense.{name}" for name in ("wi_0", "wi_1", "wo")), matrices, strict=True)
 
 
-def _llama(weights: Weights, recipe: Recipe) -> Any:
+def llama(weights: Weights, recipe: Recipe) -> Any:
     shape, layers = recipe.model, recipe.schedule.stages[-1].decoder
     config = transformers.LlamaConfig(
         vocab_size=len(weights["embedding.weight"]),
@@ -128,7 +100,7 @@ def _llama(weights: Weights, recipe: Recipe) -> Any:
         layer = _under(weights, f"decoder_layers.{i}.")
         attention = (*_unpack(layer["self_attention.linear_qkv"], shape.heads, 3), layer["self_attention.linear_proj"])
         feed_forward = (*layer["mlp.linear_fc1"].chunk(2), layer["mlp.linear_fc2"])
-        block = {"input_layernorm": layer["input_layernorm"], "post_attention_layernorm": layer["pre_mlp_layernorm"]}
+        block = {"input_layernorm": layer["self_norm"], "post_attention_layernorm": layer["mlp_norm"]}
         block |= zip((f"self_attn.{name}_proj" for name in "qkvo"), attention, strict=True)
         block |= zip((f"mlp.{name}_proj" for name in ("gate", "up", "down")), feed_forward, strict=True)
         state |= {f"model.layers.{i}.{name}": tensor for name, tensor in block.items()}

@@ -1,0 +1,85 @@
+"""What the processes of a run are told, and the files through which they and their launcher signal to each other."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from training.layout import Layout
+
+SCRATCH = "unfinished-"  # the start of a shared scratch folder's name, in the run's folder
+_SILENCE = 30
+
+
+class Order(BaseModel):
+    run: Path
+    layout: Layout
+    last_stage: int
+    scratch: Path
+    blended: list[Path] = []  # the shards of the recipe's blend
+
+    def worker(self) -> list[str]:
+        return [sys.executable, "-P", "-m", "training.worker", self.model_dump_json()]
+
+    @property
+    def started(self) -> Path:
+        """There once there can be steps to lose."""
+        return self.scratch / "started"
+
+    @property
+    def stop(self) -> Path:
+        """Asks for a checkpoint after this step, and no more steps."""
+        return self.scratch / "stop"
+
+    @property
+    def error(self) -> Path:
+        """The message of an expected failure."""
+        return self.scratch / "error"
+
+    @contextmanager
+    def stopping_on_sigterm(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():  # which alone can be sent signals
+            yield
+            return
+        before = signal.signal(signal.SIGTERM, lambda *_: self.stop.touch())
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGTERM, before)
+
+    def beat(self) -> None:
+        """A launcher that is killed outright cannot stop other machines. They stop when this does."""
+        (self.scratch / "heartbeat").write_text(str(time.time()))
+
+    def heartbeat(self) -> str | None:
+        with suppress(FileNotFoundError):
+            return (self.scratch / "heartbeat").read_text()
+        return None
+
+    def while_launcher_lives(self) -> Iterator[None]:
+        beat, heard = self.heartbeat(), time.monotonic()
+        while self.scratch.exists() and time.monotonic() - heard < _SILENCE:
+            yield
+            time.sleep(0.3)
+            if (now := self.heartbeat()) != beat:
+                beat, heard = now, time.monotonic()
+
+    def environment(self) -> dict[str, str]:
+        """The variables of a training process. The user's own win."""
+        variables = {"CUDA_DEVICE_MAX_CONNECTIONS": "1", "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+        if self.layout.nodes == 1:
+            variables |= dict.fromkeys(
+                ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo0" if sys.platform == "darwin" else "lo"
+            )
+        # By default idle OpenMP threads spin so long that sharing the cores with another job slows training ninefold.
+        variables["GOMP_SPINCOUNT"] = "10000"
+        if (neighbours := self.layout.processes // self.layout.nodes) > 1:
+            variables["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // neighbours))
+        # Nothing here gains from torch.compile, which Megatron would otherwise run on its activation functions.
+        return variables | {"TORCHDYNAMO_DISABLE": "1"} | os.environ
