@@ -72,7 +72,7 @@ def test_a_pre_empted_job_is_requeued_and_trains_what_torchrun_does_here(slurm, 
     assert not list(workspace.glob("runs/next/unfinished*"))
     assert wenmai("pretrain", workspace, *RUN, "--name=here").status == 0
     there, here = (read_json_lines(workspace / f"runs/{name}/metrics.jsonl") for name in ("next", "here"))
-    assert there == here
+    assert [line["loss"] for line in there] == [line["loss"] for line in here]
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

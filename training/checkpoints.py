@@ -55,7 +55,9 @@ def load(checkpoint: Path, depth: Depth, stage: Stage, optimiser: Optimiser, mom
     A load cannot name a key twice, so each repeat of the stack is a load of its own.
     """
     shards = stage.sharded_state_dict()
-    for repeat in range(max(-(-stage.depth.decoder // depth.decoder), -(-stage.depth.encoder // max(depth.encoder, 1)))):
+    for repeat in range(
+        max(-(-stage.depth.decoder // depth.decoder), -(-stage.depth.encoder // max(depth.encoder, 1)))
+    ):
         wanted = {}
         for name, tensors in optimiser.tensors.items():
             copy, source = 0, name
@@ -86,7 +88,7 @@ def _placed(shard: Any, name: str, tensors: dict[str, torch.Tensor]) -> dict[str
 
 
 class _InThisProcess(strategies.TorchDistSaveShardedStrategy):
-    """Megatron's format. Its own writer works in further processes, which the SIGTERM that asks for a save would end."""
+    """Megatron's format. Its own writer starts processes, which the SIGTERM that asks for a save would end."""
 
     def save(self, state: dict[str, Any], folder: Path) -> None:
         by_key, _, _ = strategies._replace_state_dict_keys_with_sharded_keys(state, keep_only_main_replica=True)

@@ -22,7 +22,9 @@ def tables(job: Job) -> list[Table]:
     flops = list(map(mul, steps, sizing.flops_by_stage(recipe, size)))
     stages: list[tuple[Any, ...]] = [
         (number, depth.encoder, depth.decoder, sizing.parameters(recipe, depth, size), own_steps, f"{own_flops:.2e}")
-        for number, (depth, own_steps, own_flops) in enumerate(zip(recipe.schedule.stages, steps, flops, strict=True), 1)
+        for number, (depth, own_steps, own_flops) in enumerate(
+            zip(recipe.schedule.stages, steps, flops, strict=True), 1
+        )
     ]
 
     # A run is often planned on a machine that could not train it, so too few GPUs here are no fault.
@@ -43,7 +45,9 @@ def tables(job: Job) -> list[Table]:
         ("processes", f"{layout.processes}: tensor {layout.tensor}, pipeline {layout.pipeline}, data {layout.data}"),
         ("sequences in a pass", str(layout.micro_batch)),
     ]
-    kinds = (f"each {'GPU' if one.gpu else 'CPU process'}, {'bf16' if one.bf16 else 'fp32'}" for one in (on_gpu, on_cpu))
+    kinds = (
+        f"each {'GPU' if one.gpu else 'CPU process'}, {'bf16' if one.bf16 else 'fp32'}" for one in (on_gpu, on_cpu)
+    )
     return [
         (("stage", "encoder", "decoder", "parameters", "steps", "FLOPs"), stages),
         (("memory", *kinds), memory),

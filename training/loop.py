@@ -95,7 +95,11 @@ def _train_stage(run: Run, order: Order, data: Data, number: int, meter: Meter, 
 
 
 def _measures(outcome: Outcome, spent: Spent, speed: float) -> dict[str, float]:
-    return outcome._asdict() | {"tokens": spent.tokens, "seconds": round(spent.seconds, 2), "tokens_per_second": round(speed)}
+    return outcome._asdict() | {
+        "tokens": spent.tokens,
+        "seconds": round(spent.seconds, 2),
+        "tokens_per_second": round(speed),
+    }
 
 
 def _save(run: Run, step: int, trainer: Trainer, spent: Spent) -> None:

@@ -11,8 +11,7 @@ import torch.distributed as dist
 from megatron.core import parallel_state
 from torch import Tensor
 
-import os
-_MOMENTUM, _ITERATIONS = float(os.environ.get("MOM", 0.95)), 5
+_ITERATIONS = 5
 _A, _B, _C = 3.4445, -4.7750, 2.0315
 
 
@@ -28,18 +27,18 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, groups: Iterable[dict[str, Any]], dtype: torch.dtype) -> None:
+    def __init__(self, groups: Iterable[dict[str, Any]], momentum: float, dtype: torch.dtype) -> None:
         """`dtype` is that of the iteration."""
         super().__init__(groups, {})
-        self._dtype = dtype
+        self._momentum, self._dtype = momentum, dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         ranks = parallel_state.get_tensor_model_parallel_world_size()
         for group in self.param_groups:
             for weight in group["params"]:
-                momentum = self.state[weight]["exp_avg"].lerp_(weight.grad, 1 - _MOMENTUM)
-                update = weight.grad.lerp(momentum, _MOMENTUM).to(self._dtype)
+                momentum = self.state[weight]["exp_avg"].lerp_(weight.grad, 1 - self._momentum)
+                update = weight.grad.lerp(momentum, self._momentum).to(self._dtype)
                 if ranks > 1:  # the order of rows or columns makes no difference, so shares are simply joined
                     shares = [torch.empty_like(update) for _ in range(ranks)]
                     dist.all_gather(shares, update, parallel_state.get_tensor_model_parallel_group())

@@ -13,12 +13,11 @@ from torch import Tensor
 from training.model.stage import Stage
 from training.muon import Muon
 from training.recipe import Schedule
-from training.model.weights import X
 
 WEIGHT = ""  # among the names of a parameter's tensors
 _LEAST_SCALE = 1e-3
 # Position tables have to reach values of several units, which steps sized for matrices would take thousands to do.
-_POSITION_RATE = X("POS", 10)
+_POSITION_FACTOR = 10
 
 
 class Optimiser(LayerWiseDistributedOptimizer):
@@ -31,11 +30,11 @@ class Optimiser(LayerWiseDistributedOptimizer):
         for name, weight in self._named.items():
             matrix, table = weight.ndim == 2, name.endswith("_bias.weight")
             group = {"params": [weight], "name": name, "weight_decay": schedule.weight_decay * (matrix and not table)}
-            group["factor"] = _POSITION_RATE if table else X("EMBLR", 1) if "embedding" in name else 1 if matrix else X("GAIN", 1)
+            group["factor"] = _POSITION_FACTOR if table else schedule.embedding_factor if "embedding" in name else 1
             (for_muon if schedule.optimiser == "muon" and matrix and "_layers." in name else for_adam).append(group)
-        inner: list[torch.optim.Optimizer] = [torch.optim.AdamW(for_adam, betas=(0.9, X("B2", 0.95)), fused=True)]
+        inner: list[torch.optim.Optimizer] = [torch.optim.AdamW(for_adam, betas=(0.9, 0.95), fused=True)]
         if for_muon:
-            inner.append(Muon(for_muon, stage.config.params_dtype))
+            inner.append(Muon(for_muon, schedule.momentum, stage.config.params_dtype))
         config = OptimizerConfig(clip_grad=1.0, bf16=stage.config.bf16, params_dtype=stage.config.params_dtype)
         groups = ProcessGroupCollection.use_mpu_process_groups(["dp_cp", "expt_dp"])
         super().__init__([FP32Optimizer(one, config, None) for one in inner], config, groups)

@@ -41,7 +41,9 @@ def recipe_of(job: Job) -> Recipe:
 
 def layout_of(job: Job, recipe: Recipe, gpus: int) -> Layout:
     slurm, settings = job.settings.slurm, job.settings.train
-    return choose_layout(recipe, settings.model_copy(update={"nodes": slurm.nodes}) if slurm.partition else settings, gpus)
+    return choose_layout(
+        recipe, settings.model_copy(update={"nodes": slurm.nodes}) if slurm.partition else settings, gpus
+    )
 
 
 def first_stage(job: Job) -> str | None:

@@ -31,7 +31,7 @@ class Data(Section):
     batch: int = Field(gt=0)  # sequences in a step, over all processes
     micro_batch: int | None = Field(None, gt=0)  # sequences in one pass of one process
     word_share: float = Field(0.5, ge=0, le=1)  # of the examples. The rest are in characters
-    blend: dict[str, PositiveFloat] = {}  # other workspaces, and their shares of the examples
+    blend: dict[str, PositiveFloat] = Field({})  # other workspaces, and their shares of the examples
 
     @model_validator(mode="after")
     def _leaves_a_share(self) -> Self:
@@ -71,6 +71,8 @@ class Schedule(Section):
     steps: int = Field(gt=0)
     learning_rate: float = Field(gt=0)
     optimiser: Literal["muon", "adamw", "scaled_adamw"] = "muon"
+    momentum: float = Field(0.95, ge=0, lt=1)  # Muon's
+    embedding_factor: float = Field(6, gt=0)  # of the learning rate. scaled_adamw has its own for every tensor
     warm_up: float = Field(0.03, ge=0, le=1)  # share of all steps
     re_warm_up: float = Field(0.01, ge=0, le=1)  # share of all steps, after each growth
     decay: float = Field(0.7, ge=0, le=1)  # share of the last stage over which the rate falls to zero

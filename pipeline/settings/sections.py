@@ -187,7 +187,9 @@ class Gate(Section):
 
 
 class Tokenizer(Section):
-    size: int = setting(16384, "Most tokens in the vocabulary, words included. Rarer characters are spelled in bytes.", ge=512)
+    size: int = setting(
+        16384, "Most tokens in the vocabulary, words included. Rarer characters are spelled in bytes.", ge=512
+    )
 
 
 class Tokenize(Section):

@@ -35,7 +35,11 @@ def _folded() -> np.ndarray:
 @cache
 def _kinds() -> np.ndarray:
     kinds = np.full(len(views.verbatim()), _OTHER, np.uint8)
-    members = {_LATIN: string.ascii_letters + string.digits, _STOP: "。！？!?｡\n", _AFTER_STOP: "”’」』）)》】… \t\r\u3000"}
+    members = {
+        _LATIN: string.ascii_letters + string.digits,
+        _STOP: "。！？!?｡\n",
+        _AFTER_STOP: "”’」』）)》】… \t\r\u3000",
+    }
     for kind, characters in members.items():
         kinds[_folded()[list(map(ord, characters))]] = kind
     return kinds

@@ -1,4 +1,4 @@
-"""Writes Megatron's `.bin` and `.idx` files with numpy, so that executors need no Megatron, and `.marks` beside them."""
+"""Writes Megatron's `.bin` and `.idx` files, and `.marks` beside them, so that executors need no Megatron."""
 
 import struct
 from collections.abc import Iterable, Mapping

@@ -92,7 +92,6 @@ class Examples:
         return self._windows[-1], number
 
 
-
 class Data:
     def __init__(self, recipe: Recipe, own: Path, blended: list[Path]) -> None:
         """The folders have shards. `blended` is in the order of the recipe's blend."""

@@ -21,7 +21,12 @@ def _unpack(packed: Tensor, heads: int, parts: int) -> list[Tensor]:
 
 def t5(weights: Weights, recipe: Recipe) -> Any:
     shape, depth = recipe.model, recipe.schedule.stages[-1]
-    config_class, model_class, norm, alphas = transformers.T5Config, transformers.T5ForConditionalGeneration, "layer_norm", {}
+    config_class, model_class, norm, alphas = (
+        transformers.T5Config,
+        transformers.T5ForConditionalGeneration,
+        "layer_norm",
+        {},
+    )
     if shape.norm == "deep":
         from training.export.shipped import modeling_deepnorm_t5 as deep
 

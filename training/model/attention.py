@@ -35,7 +35,7 @@ class Reach(NamedTuple):
 
 
 class Attention(nn.Module):
-    """Megatron's `core_attention`, which is given a `Reach` for its mask. States are [sequence, batch, heads, width]."""
+    """Megatron's `core_attention`, with a `Reach` for its mask. States are [sequence, batch, heads, width]."""
 
     def __init__(self, **_: Any) -> None:
         super().__init__()
@@ -85,7 +85,10 @@ def _weights(query: Tensor, key: Tensor, mask: Tensor, bias: Tensor) -> Iterator
     for start in range(0, len(mask), at_once):
         rows = slice(start, start + at_once)
         scores = (mask[rows] + bias).flatten(0, 1)
-        yield rows, scores.baddbmm_(_heads(query, rows), _heads(key, rows).mT, alpha=query.shape[-1] ** -0.5).softmax(-1)
+        yield (
+            rows,
+            scores.baddbmm_(_heads(query, rows), _heads(key, rows).mT, alpha=query.shape[-1] ** -0.5).softmax(-1),
+        )
 
 
 class PositionBias(nn.Module):

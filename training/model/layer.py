@@ -1,4 +1,4 @@
-"""A layer of T5 v1.1 or Llama, from Megatron's parts. What is cheap to work out again is not kept for the backward pass."""
+"""A layer of T5 v1.1 or Llama, from Megatron's parts. What is cheap to work out again is not stored."""
 
 from collections.abc import Callable
 from typing import Any
@@ -62,7 +62,9 @@ class Layer(MegatronModule):
         parts = MLPSubmodules(linear_fc1=column, linear_fc2=row)
         self.mlp = MLP(config, parts, ffn_hidden_size=config.ffn_hidden_size)
 
-    def forward(self, states: Tensor, reach: Reach, rotary: Any = None, encoded: Any = None, across: Any = None) -> Tensor:
+    def forward(
+        self, states: Tensor, reach: Reach, rotary: Any = None, encoded: Any = None, across: Any = None
+    ) -> Tensor:
         states = self._add(states, self.self_norm, lambda x: self.self_attention(x, reach, rotary_pos_emb=rotary)[0])
         if self.cross:
             states = self._add(states, self.cross_norm, lambda x: self.cross_attention(x, across, encoded)[0])

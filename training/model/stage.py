@@ -88,7 +88,9 @@ class Stage(MegatronModule):
         # Layers are named by their place in the whole model, so a checkpoint's keys do not depend on the layout.
         mine = layout.layers_of(parallel_state.get_pipeline_model_parallel_rank(), depth)
         self.encoder_layers = nn.ModuleDict({str(i): layer("encoder") for i in mine if i < depth.encoder})
-        self.decoder_layers = nn.ModuleDict({str(i - depth.encoder): layer("decoder") for i in mine if i >= depth.encoder})
+        self.decoder_layers = nn.ModuleDict(
+            {str(i - depth.encoder): layer("decoder") for i in mine if i >= depth.encoder}
+        )
         self.encoder_norm = Norm(config) if depth.encoder - 1 in mine else nn.Identity()
         if self.has_encoder:
             self.encoder_bias, self.decoder_bias = PositionBias(config, False), PositionBias(config, True)
@@ -103,9 +105,10 @@ class Stage(MegatronModule):
             self.decoder_norm = Norm(config)
         # Megatron marks the weights that it splits only when it also initialises them, which `initialise` does.
         column, row = linears(config)
+        split: Any = column, row, tensor_parallel.VocabParallelEmbedding, PositionBias
         for module in self.modules():
-            if isinstance(module, (column, row, tensor_parallel.VocabParallelEmbedding, PositionBias)):
-                vars(module.weight).update(tensor_model_parallel=True, partition_dim=int(isinstance(module, row)))
+            if isinstance(module, split):
+                module.weight.tensor_model_parallel, module.weight.partition_dim = True, int(type(module) is row)
 
     def set_input_tensor(self, tensors: list[Tensor | None]) -> None:
         self.received = tensors[0]

@@ -1,6 +1,5 @@
 """A model's first weights. Each whole tensor is drawn from a seed of its name, so that all layouts start alike."""
 
-import os
 import zlib
 
 import torch
@@ -9,12 +8,12 @@ from megatron.core.dist_checkpointing.mapping import apply_factories
 from torch import Tensor
 
 from training.model.attention import bucket_of
-from training.model.constants import FARTHEST_POSITION
+from training.model.constants import FARTHEST_POSITION, POSITION_BUCKETS
 from training.model.deepnorm import deepnorm
 from training.model.stage import Stage
 from training.recipe import Recipe
 
-X = lambda name, default: float(os.environ.get(name, default))
+_STEEPEST, _GENTLEST = 4, 1  # a head's first attention falls with this power of the distance
 
 
 @torch.no_grad()
@@ -27,26 +26,24 @@ def initialise(stage: Stage, recipe: Recipe) -> None:
 
 
 def _drawn(name: str, shape: tuple[int, int], recipe: Recipe) -> Tensor:
-    weight = torch.randn(shape, generator=torch.Generator().manual_seed(zlib.crc32(f"{recipe.seed}/{name}".encode())))
     stack, final = name.partition("_")[0], recipe.schedule.stages[-1]
     if name.endswith("_bias.weight"):
-        return _nearness(weight, stack == "decoder")
+        return _nearness(recipe.model.heads, stack == "decoder")
+    weight = torch.randn(shape, generator=torch.Generator().manual_seed(zlib.crc32(f"{recipe.seed}/{name}".encode())))
     if recipe.model.norm == "deep" and "_layers." in name:
         return _for_deepnorm(weight, name, recipe.model.heads, deepnorm(recipe, stack).beta)
     if name.endswith(("linear_proj.weight", "linear_fc2.weight")):  # these add to the residual stream
-        weight /= (2 * (final.encoder + final.decoder)) ** 0.5 / X("OUT", 1)
-    if name.startswith("embedding"):
-        weight *= X("EMB", 1)
+        weight /= (2 * (final.encoder + final.decoder)) ** 0.5
     return weight * (3 * recipe.model.hidden) ** -0.5
 
 
-def _nearness(table: Tensor, causal: bool) -> Tensor:
+def _nearness(heads: int, causal: bool) -> Tensor:
     """Heads start out preferring near tokens, each to its own degree. From zero, T5 is slow to learn word order."""
     ahead = torch.arange(-FARTHEST_POSITION, 1 if causal else FARTHEST_POSITION + 1)
-    distance = torch.zeros(table.shape[1]).scatter_reduce(
+    distance = torch.zeros(POSITION_BUCKETS).scatter_reduce(
         0, bucket_of(ahead, causal), ahead.abs().float(), "amin", include_self=False
     )
-    return -torch.linspace(X("NEAR", 2), X("FAR", 0.5), len(table))[:, None] * distance.log1p() + table * X("NOISE", 0)
+    return -torch.linspace(_STEEPEST, _GENTLEST, heads)[:, None] * distance.log1p()
 
 
 def _for_deepnorm(weight: Tensor, name: str, heads: int, beta: float) -> Tensor:
