@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from pipeline.errors import UsageError
-from pipeline.settings.sections import Slurm, Train
+from pipeline.settings.sections import Recompute, Slurm, Train
 from training.recipe import Depth, Recipe
 
 # The embedding has a multiple of this many rows under every layout, so that checkpoints reshard.
@@ -18,7 +18,7 @@ class Layout(BaseModel):
     nodes: int
     gpu: bool
     bf16: bool
-    recompute_layers: bool
+    recompute: Recompute
     transformer_engine: bool
     checkpoint_minutes: float
 
@@ -76,7 +76,7 @@ def choose_layout(recipe: Recipe, settings: Train, gpus: int) -> Layout:
         nodes=nodes,
         gpu=gpus > 0,
         bf16=settings.precision == "bf16" or (settings.precision == "auto" and gpus > 0),
-        recompute_layers=settings.recompute_layers,
+        recompute=settings.recompute,
         transformer_engine=settings.transformer_engine and gpus > 0,
         checkpoint_minutes=settings.checkpoint_minutes,
     )

@@ -23,7 +23,7 @@ def require_room(recipe: Recipe, vocabulary_size: int, layout: Layout) -> None:
     if needed > there * (1 + TOLERANCE):
         raise WenmaiError(
             f"Each process needs about {gigabytes(needed)}, and has {gigabytes(there)}. Lower train.micro_batch, set "
-            "train.recompute_layers, or divide the model further. `wenmai pretrain --dry-run` shows the effect."
+            "train.recompute=layers, or divide the model further. `wenmai pretrain --dry-run` shows the effect."
         )
 
 

@@ -79,6 +79,10 @@ class Order(BaseModel):
             )
         # By default idle OpenMP threads spin so long that sharing the cores with another job slows training ninefold.
         variables["GOMP_SPINCOUNT"] = "10000"
+        if not self.layout.gpu:
+            # Large tensors in glibc's heap leave gaps that add a third. Huge pages make mapping each one anew cheap.
+            variables |= {"MALLOC_MMAP_THRESHOLD_": str(2 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+            variables["THP_MEM_ALLOC_ENABLE"] = "1"
         if (neighbours := self.layout.processes // self.layout.nodes) > 1:
             variables["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // neighbours))
         # Nothing here gains from torch.compile, which Megatron would otherwise run on its activation functions.

@@ -30,6 +30,7 @@ class Data(Section):
     length: int = Field(ge=16)  # tokens that the encoder reads, or the decoder where there is no encoder
     batch: int = Field(gt=0)  # sequences in a step, over all processes
     micro_batch: int | None = Field(None, gt=0)  # sequences in one pass of one process
+    held_out_examples: int = Field(256, gt=0)  # rounded up to whole batches
     word_share: float = Field(0.5, ge=0, le=1)  # of the examples. The rest are in characters
     blend: dict[str, PositiveFloat] = Field({})  # other workspaces, and their shares of the examples
 

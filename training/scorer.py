@@ -64,7 +64,7 @@ def fit(
         write_shards(shards, {"train": [texts], "validation": [held_out]})
         scorer.pin(Plan(recipe_name=RECIPE, recipe=recipe, shards="shards"))
     # One process, whatever the job's own layout, so that the corpus does not depend on how the T5 is trained.
-    train(scorer, choose_layout(recipe, Train(data_parallel=1), count_gpus(slurm)), 1, slurm)
+    train(scorer, choose_layout(recipe, Train(data_parallel=1, recompute="norms"), count_gpus(slurm)), 1, slurm)
     export(scorer)
     for name in (f"shards/{MANIFEST}", "shards", "checkpoints", "tensorboard", "losses.html"):
         delete(folder / name)

@@ -94,12 +94,12 @@ def _memory_of(rank: int, recipe: Recipe, vocabulary_size: int, layout: Layout) 
     encoder_length, decoder_length = objective.encoder_length, objective.sizes(0)[1]
     read, written = (layout.micro_batch * length / layout.tensor for length in (encoder_length, decoder_length))
     deep = recipe.model.norm == "deep"
-    each = (6 + 4 * deep) * hidden + 2 * wide
+    each = (6 + 4 * deep) * hidden + 2 * wide * (layout.recompute == "norms")
     encoder = read * each
     decoder = written * (each + (4 + 2 * deep if read else 3) * hidden) + read * 2 * hidden
     layers = encoders * encoder + decoders * decoder
     ends = 3 * (read + written) * hidden
-    if layout.recompute_layers:
+    if layout.recompute == "layers":
         layers = (encoders * read + decoders * written) * hidden
     # Masks. On a GPU the position bias is in them, for each head.
     squares = layout.micro_batch * (bool(encoders) * encoder_length**2 + bool(decoders) * decoder_length**2)
@@ -108,7 +108,7 @@ def _memory_of(rank: int, recipe: Recipe, vocabulary_size: int, layout: Layout) 
     activations = size * (layers + ends + masks) * min(passes, layout.pipeline - rank)
 
     longest = max(read * bool(encoders), written * bool(decoders))
-    in_layer = size * (longest * 6 * wide + layout.recompute_layers * max(encoder, decoder))
+    in_layer = size * (longest * (8 * wide + 3 * hidden) + (layout.recompute == "layers") * max(encoder, decoder))
     in_layer += size * 2 * heads * squares * (heads > 1)
     positions = min(positions_at_once(layout.gpu), layout.micro_batch * decoder_length)
     in_loss = last * rows * (positions * (4 + size) + hidden * (4 + 2 * layout.bf16))

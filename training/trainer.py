@@ -19,8 +19,6 @@ from training.model.weights import initialise
 from training.optimiser import Optimiser
 from training.recipe import Recipe
 
-_HELD_OUT_EXAMPLES = 256
-
 
 class Outcome(NamedTuple):
     loss: float
@@ -56,7 +54,7 @@ class Trainer:
     @torch.no_grad()
     def held_out_loss(self) -> float:
         """On the same examples, corrupted in the same way, every time."""
-        batches = -(-min(len(self._data.held_out), _HELD_OUT_EXAMPLES) // self._recipe.data.batch)
+        batches = -(-min(len(self._data.held_out), self._recipe.data.held_out_examples) // self._recipe.data.batch)
         totals = [self._passes(self._data.held_out, number, forward_only=True) for number in range(batches)]
         return sum(loss for loss, _, _ in totals) / sum(labels for _, labels, _ in totals)
 

@@ -2,18 +2,18 @@
 
     python -m benchmarks.pretraining.memory REFERENCE
 
-Each side has a process of its own, and the same shape, examples, batch, micro-batch and precision.
+Each side has a process of its own, one core, the allocator settings of `wenmai pretrain`,
+and the same shape, examples, batch, micro-batch and precision.
 """
 
 import os
 import tempfile
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from functools import partial
 from pathlib import Path
 
-from benchmarks.pretraining.runs import GPU, amended, arguments, layout_of
+from benchmarks.pretraining.runs import GPU, amended, arguments, layout_of, one_a_core
 from training import sizing
 from training.order import Order
 from training.recipe import Recipe
@@ -50,32 +50,30 @@ def measured(side: str, recipe: Recipe, shards: Path, settings: dict) -> dict:
         }
 
 
-def apart(side: str, recipe: Recipe, shards: Path, **settings) -> dict:
-    order = Order(run=shards, layout=layout_of(recipe), last_stage=1, scratch=shards)
-    os.environ |= order.environment() | {"RANK": "0", "LOCAL_RANK": "0"}
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(measured, side, recipe, shards, settings).result()
-
-
 def main() -> None:
     shards, depth = arguments(__doc__).shards, [{"encoder": 8, "decoder": 8}]
     # T5's own density, so that both sides have targets of one length.
     recipe = amended("t5-small", corruption={"most_density": 0.15}, schedule={"stages": depth})
-    recipe = recipe if GPU else amended(recipe, data={"batch": 32, "micro_batch": 8})
-    stock = apart("stock", recipe, shards)
+    recipe = recipe if GPU else amended(recipe, data={"batch": 64, "micro_batch": 16})
+    os.environ |= Order(run=shards, layout=layout_of(recipe), last_stage=1, scratch=shards).environment()
+    os.environ |= {"RANK": "0", "LOCAL_RANK": "0"}
+    kinds = {f"Wenmai, recomputing {kind}": {"recompute": kind} for kind in ("feed_forward", "norms", "layers")}
+    sides = {"stock": {}} | kinds
+    results = one_a_core(partial(measured, name, recipe, shards, settings) for name, settings in sides.items())
+    stock = results[0]
     print(f"{stock['parameters']:,} parameters on {stock['device']}. The stock back end is {stock['back end']}.")
     print("| trainer | peak memory | less than stock | tokens a second |")
-    sides = {"stock": stock, "Wenmai": apart("ours", recipe, shards)}
-    sides["Wenmai, recomputing layers"] = apart("ours", recipe, shards, recompute_layers=True)
-    for name, side in sides.items():
+    for name, side in zip(sides, results, strict=True):
         less = 1 - side["peak"] / stock["peak"]
-        print(f"| {name} | {sizing.gigabytes(side['peak'])} | {less:.0%} | {side['speed']:,.0f} |")
+        print(f"| {name} | {sizing.gigabytes(side['peak'])} | {less:.0%} | {side['speed']:,.0f} |", flush=True)
     if GPU:
         shape, depth = {"hidden": 2048, "heads": 16, "feed_forward": 5120}, [{"encoder": 9, "decoder": 9}]
-        large = apart("ours", amended("t5-small", model=shape, data={"batch": 256}, schedule={"stages": depth}), shards)
-        peak = next((peak for name, peak in _BF16_PEAKS.items() if name in large["device"]), None)
-        share = f", {large['flops'] / peak:.1%} of the peak" if peak else ""
-        print(f"{large['parameters']:,} parameters: {large['flops'] / 1e12:.0f} TFLOP/s{share}")
+        recipe = amended("t5-small", model=shape, data={"batch": 256}, schedule={"stages": depth})
+        results = one_a_core(partial(measured, name, recipe, shards, kinds[name]) for name in list(kinds)[:2])
+        for name, large in zip(kinds, results, strict=False):
+            peak = next((peak for model, peak in _BF16_PEAKS.items() if model in large["device"]), None)
+            share = f", {large['flops'] / peak:.1%} of the peak" if peak else ""
+            print(f"{name}, {large['parameters']:,} parameters: {large['flops'] / 1e12:.0f} TFLOP/s{share}")
 
 
 if __name__ == "__main__":

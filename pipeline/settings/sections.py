@@ -197,6 +197,9 @@ class Tokenize(Section):
     seed: int = setting(0, "Seed of the split.", ge=0)
 
 
+Recompute = Literal["norms", "feed_forward", "layers"]
+
+
 class Train(Section):
     steps: int = setting(0, "Steps over all stacking stages. 0 takes the recipe's.", ge=0)
     tensor_parallel: int = setting(0, "Processes that share each layer and each sequence. 0 takes the recipe's.", ge=0)
@@ -204,7 +207,9 @@ class Train(Section):
     data_parallel: int = setting(0, "Copies of the model. 0 is as many as the GPUs and batch allow, or 1.", ge=0)
     nodes: int = setting(1, "Machines, without Slurm. Each of the others runs `wenmai join`.", ge=1)
     micro_batch: int = setting(0, "Most sequences in one pass of one process. 0 takes the recipe's.", ge=0)
-    recompute_layers: bool = setting(False, "Keep only each layer's input for the backward pass. It is a third slower.")
+    recompute: Recompute = setting(
+        "feed_forward", "What the backward pass works out again, from fastest to leanest. Each includes the one before."
+    )
     transformer_engine: bool = setting(True, "On GPUs, use Transformer Engine's layers if it is installed.")
     precision: Literal["auto", "fp32", "bf16"] = setting("auto", "`auto` is bf16 on a GPU, else fp32.")
     checkpoint_minutes: float = setting(10, "Time between checkpoints. Each stage also ends with one.", ge=0)

@@ -124,13 +124,13 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpo
 @pytest.mark.parametrize(
     ("kind", "tensor", "pipeline", "data", "more"),
     [
-        ("t5", 1, 1, 1, {"micro_batch": 1, "recompute_layers": True}),
+        ("t5", 1, 1, 1, {"micro_batch": 1, "recompute": "layers"}),
         ("t5", 2, 1, 1, {}),
-        ("t5", 4, 1, 1, {}),
+        ("t5", 4, 1, 1, {"recompute": "norms"}),
         ("t5", 1, 2, 1, {}),
         ("t5", 1, 1, 2, {}),
         ("t5", 2, 2, 2, {}),
-        ("deepnorm", 2, 2, 1, {"recompute_layers": True}),
+        ("deepnorm", 2, 2, 1, {"recompute": "layers"}),
         ("gpt", 2, 1, 2, {}),
         ("gpt", 1, 2, 2, {}),
     ],

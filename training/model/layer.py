@@ -17,8 +17,11 @@ from megatron.core.transformer.enums import AttnMaskType
 from megatron.core.transformer.mlp import MLP, MLPSubmodules
 from torch import Tensor, nn
 
+from pipeline.settings.sections import Recompute
 from training.model.attention import Attention, Reach
 from training.model.constants import NORM_EPSILON
+
+Projection = Callable[[Tensor], tuple[Tensor, None]]  # Megatron's modules also return a bias
 
 
 def linears(config: TransformerConfig) -> tuple[type, type]:
@@ -34,22 +37,11 @@ class Norm(nn.RMSNorm):
         self.weight.sequence_parallel = config.sequence_parallel  # type: ignore[attr-defined]
 
 
-def _forgetting(cheap: Callable[[Tensor], Tensor], costly: Callable[[Tensor], Tensor], states: Tensor) -> Tensor:
-    """`costly(cheap(states))`, with the inner result freed until the backward pass needs it."""
-    if not torch.is_grad_enabled():
-        return costly(cheap(states))
-    inner = CheckpointWithoutOutput(fp8=None)  # it takes even False for yes
-    result = costly(inner.checkpoint(cheap, states))
-    inner.discard_output_and_register_recompute(result)
-    return result
-
-
 class Layer(MegatronModule):
-    def __init__(self, config: TransformerConfig, cross: bool, alpha: float | None, forgets: bool) -> None:
+    def __init__(self, config: TransformerConfig, cross: bool, alpha: float | None, recompute: Recompute) -> None:
         """`alpha` is DeepNorm's weight of the residual. Without one the layer is Pre-LN."""
         super().__init__(config)
-        self.alpha, self.cross = alpha, cross
-        self._chain = _forgetting if forgets else lambda cheap, costly, states: costly(cheap(states))
+        self.alpha, self.cross, self.recompute = alpha, cross, recompute
         column, row = linears(config)
         placed = {"layer_number": 1, "attn_mask_type": AttnMaskType.arbitrary}
         self.self_norm, self.mlp_norm = Norm(config), Norm(config)
@@ -65,19 +57,35 @@ class Layer(MegatronModule):
     def forward(
         self, states: Tensor, reach: Reach, rotary: Any = None, encoded: Any = None, across: Any = None
     ) -> Tensor:
-        states = self._add(states, self.self_norm, lambda x: self.self_attention(x, reach, rotary_pos_emb=rotary)[0])
+        states = self._attend(states, self.self_norm, lambda x: self.self_attention(x, reach, rotary_pos_emb=rotary))
         if self.cross:
-            states = self._add(states, self.cross_norm, lambda x: self.cross_attention(x, across, encoded)[0])
-        return self._add(states, self.mlp_norm, self._feed_forward)
+            states = self._attend(states, self.cross_norm, lambda x: self.cross_attention(x, across, encoded))
+        return self._add(states, self.mlp_norm, self._feed_forward(states))
 
-    def _add(self, states: Tensor, norm: Norm, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
-        if self.alpha:
-            return norm(torch.add(sublayer(states), states, alpha=self.alpha))
-        return states + self._chain(norm, sublayer, states)
+    def _attend(self, states: Tensor, norm: Norm, attention: Projection) -> Tensor:
+        return self._add(states, norm, self._normed(states, norm, attention))
 
     def _feed_forward(self, states: Tensor) -> Tensor:
-        return self._chain(self._gated, lambda x: self.mlp.linear_fc2(x)[0], self.mlp.linear_fc1(states)[0])
+        widen, narrow = self.mlp.linear_fc1, self.mlp.linear_fc2
+        if self.recompute == "norms":
+            return self._chain(self._gated, narrow, self._normed(states, self.mlp_norm, widen))
+        return self._chain(lambda x: self._gated(widen(x if self.alpha else self.mlp_norm(x))[0]), narrow, states)
 
     def _gated(self, both: Tensor) -> Tensor:
         gate, value = both.chunk(2, -1)
         return self.config.activation_func(gate) * value
+
+    def _normed(self, states: Tensor, norm: Norm, projection: Projection) -> Tensor:
+        return projection(states)[0] if self.alpha else self._chain(norm, projection, states)
+
+    def _add(self, states: Tensor, norm: Norm, change: Tensor) -> Tensor:
+        return norm(torch.add(change, states, alpha=self.alpha)) if self.alpha else states + change
+
+    def _chain(self, first: Callable[[Tensor], Tensor], projection: Projection, states: Tensor) -> Tensor:
+        """`projection(first(states))`, with nothing of `first` stored: the backward pass runs it again."""
+        if self.recompute == "layers" or not torch.is_grad_enabled():
+            return projection(first(states))[0]
+        inner = CheckpointWithoutOutput(fp8=None)  # it takes even False for yes
+        result, _ = projection(inner.checkpoint(first, states))
+        inner.discard_output_and_register_recompute(result)
+        return result

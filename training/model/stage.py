@@ -83,7 +83,7 @@ class Stage(MegatronModule):
 
         def layer(stack: str) -> Layer:
             alpha = deepnorm(recipe, stack).alpha if recipe.model.norm == "deep" else None
-            return Layer(config, stack == "decoder" and self.has_encoder, alpha, forgets=not layout.recompute_layers)
+            return Layer(config, stack == "decoder" and self.has_encoder, alpha, layout.recompute)
 
         # Layers are named by their place in the whole model, so a checkpoint's keys do not depend on the layout.
         mine = layout.layers_of(parallel_state.get_pipeline_model_parallel_rank(), depth)
@@ -140,7 +140,7 @@ class Stage(MegatronModule):
 
     def _through(self, stack: str, states: Tensor, *inputs: Any) -> Tensor:
         for number, layer in getattr(self, f"{stack}_layers").items():
-            run = partial(checkpoint, layer, use_reentrant=False) if self.layout.recompute_layers else layer
+            run = partial(checkpoint, layer, use_reentrant=False) if self.layout.recompute == "layers" else layer
             gated = self.gate < 1 and int(number) >= getattr(self.depth_before, stack)
             states = torch.lerp(states, run(states, *inputs), self.gate) if gated else run(states, *inputs)
         return states

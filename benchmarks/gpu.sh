@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# The tests and benchmarks of training on one GPU, with no Java, compiler or install of Wenmai.
+#
+#     bash benchmarks/gpu.sh REFERENCE
+#
+# The Python on the PATH needs torch, transformers and megatron-core. A few small packages go into a temporary folder.
+# With no network, `bash benchmarks/gpu.sh --download FOLDER` fetches them beforehand, on a machine with the same
+# Python, and PIP_NO_INDEX=1 PIP_FIND_LINKS=FOLDER makes this use them.
+set -euo pipefail
+reference=$(realpath "${2:-$1}")
+cd "$(dirname "$0")/.."
+small=(hypothesis numba opencc orjson psutil pyarrow pydantic pytest rich rjieba tensorboard universal-pathlib)
+if [ "$1" = --download ]; then
+    exec python3 -m pip download --dest "$reference" "${small[@]}"
+fi
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+python3 -m pip install --quiet --prefix "$scratch" "${small[@]}"
+PYTHONPATH=$PWD:$(find "$scratch" -maxdepth 4 -type d -name '*-packages' | paste -sd:)
+export PYTHONPATH
+
+# The tests are small and mostly wait for imports, so they run together. Benchmarks need the GPU to themselves.
+printf '%s\n' tests/pretraining/test_*.py | xargs -P4 -n1 python3 -m pytest -q -p no:cacheprovider
+for name in ${BENCHMARKS-memory speed}; do
+    python3 -m "benchmarks.pretraining.$name" "$reference" --cache "$scratch/cache"
+done
