@@ -24,7 +24,7 @@ def test_the_model_card_names_the_release(demo):
     assert manifest(demo, 1)["fingerprint"] in card
 
 
-def test_a_dry_run_sizes_a_model_that_this_machine_then_refuses(workspace):
+def test_a_dry_run_sizes_a_model_too_large_for_this_machine_and_writes_nothing(workspace):
     before = snapshot(workspace, "**/*.*")
     result = wenmai("pretrain", workspace, "--recipe", "wenjin-16b", "--dry-run")
     assert result.status == 0, result.err
@@ -74,7 +74,7 @@ def test_two_nodes_train_what_one_process_does_and_stop_together(demo, workspace
         return start("join", workspace / "runs/wide"), start("pretrain", workspace, *RUN, *flags)
 
     second, first = both()
-    wait_until(lambda: losses(workspace, "wide")[2:] or first.poll(), 300)
+    wait_until(lambda: losses(workspace, "wide")[3:] or first.poll(), 300)
     second.send_signal(signal.SIGTERM)
     for node, words in ((first, "Stopped by SIGTERM"), (second, "The run has stopped")):
         log = node.communicate(timeout=120)[1]

@@ -39,9 +39,8 @@ def train(
             log.info("This run needs %d nodes. On each other: wenmai join %s", layout.nodes, shlex.quote(str(shared)))
         saved, failure = run.step(), None
         waiting = on_slurm(order, slurm) if slurm.partition else on_this_node(order, order.scratch, leads=True)
-        with order.stopping_on_sigterm(), closing(waiting):
+        with order.stopping_on_sigterm(), order.beating(), closing(waiting):
             for failure in waiting:
-                order.beat()
                 time.sleep(0.1)
                 if (step := run.step()) > saved:
                     saved = step

@@ -1,5 +1,6 @@
 """Takes a run from its last checkpoint to the end of a stacking stage."""
 
+import gc
 import math
 import time
 from collections.abc import Callable
@@ -35,6 +36,7 @@ def train(order: Order, stop: Callable[[], bool]) -> None:
     for number in range(1, order.last_stage + 1):
         if not run.finished(number) and not _train_stage(run, order, data, number, meter, stop):
             return
+        gc.collect()  # Megatron's hooks keep the shallower model alive in a cycle
 
 
 def prepare(run: Run, layout: Layout, data: Data, number: int) -> Trainer:

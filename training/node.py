@@ -24,7 +24,7 @@ _PATIENCE = 600  # seconds, which is also how long torchrun waits for the other 
 def on_this_node(order: Order, logs: Path, leads: bool) -> Generator[str | None, None, None]:
     """Yields None while the processes run, and then what went wrong, if anything."""
     command, variables, layout = order.worker(), order.environment(), order.layout
-    if layout.gpu or layout.processes > 1:
+    if has_agent := layout.gpu or layout.processes > 1:
         # With a file for its rendezvous and no shared TCP store, torchrun listens on no interface. The address is then
         # only a name that ranks the nodes, and the first node shows the progress.
         meeting = ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", f"--rdzv-endpoint={order.scratch / 'agent'}"]
@@ -41,7 +41,7 @@ def on_this_node(order: Order, logs: Path, leads: bool) -> Generator[str | None,
     with (
         (logs / "torchrun").open("w+") as report,
         subprocess.Popen(
-            command, env=variables, stdin=subprocess.PIPE, stdout=2, stderr=report, start_new_session=True
+            command, env=variables, stdin=subprocess.PIPE, stdout=2, stderr=report, start_new_session=has_agent
         ) as process,
     ):
         try:
@@ -74,9 +74,11 @@ def join(folder: Path) -> None:
             order.stopping_on_sigterm(),
             closing(on_this_node(order, Path(logs), leads=False)) as waiting,
         ):
-            failures = [failure for failure, _ in zip(waiting, order.while_launcher_lives(), strict=False) if failure]
-        if not run.finished(order.last_stage):
-            raise WenmaiError(f"{failures[0] if failures else 'The run has stopped'}. Its first node tells more.")
+            failure, stopped = None, False
+            for failure, _ in zip(waiting, order.while_launcher_lives(), strict=False):  # noqa: B007
+                stopped = stopped or order.stop.exists()
+        if stopped or not run.finished(order.last_stage):
+            raise WenmaiError(f"{'The run has stopped' if stopped or not failure else failure}. See its first node.")
 
 
 def _next_order(run: Run) -> Order | None:

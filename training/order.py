@@ -53,9 +53,26 @@ class Order(BaseModel):
         finally:
             signal.signal(signal.SIGTERM, before)
 
-    def beat(self) -> None:
-        """A launcher that is killed outright cannot stop other machines. They stop when this does."""
-        (self.scratch / "heartbeat").write_text(str(time.time()))
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        """A launcher that is killed outright cannot stop other machines. They stop when this does.
+
+        It has a thread, because the launcher can spend minutes on uploading a checkpoint.
+        """
+        ended = threading.Event()
+
+        def beat() -> None:
+            while not ended.wait(0.5):
+                with suppress(OSError):  # a shared file system can fail for a moment
+                    (self.scratch / "heartbeat").write_text(str(time.time()))
+
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
 
     def heartbeat(self) -> str | None:
         with suppress(FileNotFoundError):

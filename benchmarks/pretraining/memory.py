@@ -54,11 +54,11 @@ def main() -> None:
     shards, depth = arguments(__doc__).shards, [{"encoder": 8, "decoder": 8}]
     # T5's own density, so that both sides have targets of one length.
     recipe = amended("t5-small", corruption={"most_density": 0.15}, schedule={"stages": depth})
-    recipe = recipe if GPU else amended(recipe, data={"batch": 64, "micro_batch": 16})
+    recipe = recipe if GPU else amended(recipe, data={"micro_batch": 16})
     os.environ |= Order(run=shards, layout=layout_of(recipe), last_stage=1, scratch=shards).environment()
     os.environ |= {"RANK": "0", "LOCAL_RANK": "0"}
-    kinds = {f"Wenmai, recomputing {kind}": {"recompute": kind} for kind in ("feed_forward", "norms", "layers")}
-    sides = {"stock": {}} | kinds
+    kinds = {f"Wenmai, recomputing {kind}": {"recompute": kind} for kind in ("feed_forward", "norms")}
+    sides = {"stock": {}, "Wenmai": {}}
     results = one_a_core(partial(measured, name, recipe, shards, settings) for name, settings in sides.items())
     stock = results[0]
     print(f"{stock['parameters']:,} parameters on {stock['device']}. The stock back end is {stock['back end']}.")
@@ -69,8 +69,8 @@ def main() -> None:
     if GPU:
         shape, depth = {"hidden": 2048, "heads": 16, "feed_forward": 5120}, [{"encoder": 9, "decoder": 9}]
         recipe = amended("t5-small", model=shape, data={"batch": 256}, schedule={"stages": depth})
-        results = one_a_core(partial(measured, name, recipe, shards, kinds[name]) for name in list(kinds)[:2])
-        for name, large in zip(kinds, results, strict=False):
+        results = one_a_core(partial(measured, name, recipe, shards, kinds[name]) for name in kinds)
+        for name, large in zip(kinds, results, strict=True):
             peak = next((peak for model, peak in _BF16_PEAKS.items() if model in large["device"]), None)
             share = f", {large['flops'] / peak:.1%} of the peak" if peak else ""
             print(f"{name}, {large['parameters']:,} parameters: {large['flops'] / 1e12:.0f} TFLOP/s{share}")

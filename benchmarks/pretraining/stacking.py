@@ -41,12 +41,12 @@ def main() -> None:
     size = FIRST_CHARACTER + len(read_pieces(shards, words=False))
     recipes = [recipe_for(*way, seed, size) for seed in range(_SEEDS) for way in _WAYS.values()]
     ends = [run.metrics()[-1] for run in one_a_core(partial(trained, recipe, shards) for recipe in recipes)]
-    print("| training | steps | seconds | held-out loss | seeds |")
+    print("| training | steps | held-out loss | seeds |")
     for index, name in enumerate(_WAYS):
         own = ends[index :: len(_WAYS)]
-        losses, seconds = [end["eval_loss"] for end in own], fmean(end["seconds"] for end in own)
+        losses = [end["eval_loss"] for end in own]
         each = ", ".join(f"{loss:.3f}" for loss in losses)
-        print(f"| {name} | {own[0]['step']} | {seconds:.0f} | {fmean(losses):.3f} ± {stdev(losses):.3f} | {each} |")
+        print(f"| {name} | {own[0]['step']} | {fmean(losses):.3f} ± {stdev(losses):.3f} | {each} |")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
@@ -48,13 +49,13 @@ class Attention(nn.Module):
 
 
 class _Biased(torch.autograd.Function):
-    """A few sequences at a time, with the scores worked out again in the backward pass."""
+    """A few heads at a time, with the scores worked out again in the backward pass."""
 
     @staticmethod
     def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, bias: Tensor) -> Tensor:
         mixed = query.new_empty(query.shape)
-        for rows, weights in _weights(query, key, mask, bias):
-            _heads(mixed, rows).copy_(weights @ _heads(value, rows))
+        for block, weights in _weights(query, key, mask, bias):
+            block.of(mixed).copy_(weights @ block.of(value).contiguous())
         ctx.save_for_backward(query, key, value, mask, bias, mixed)
         return mixed
 
@@ -63,32 +64,36 @@ class _Biased(torch.autograd.Function):
         query, key, value, mask, bias, mixed = ctx.saved_tensors
         d_query, d_key, d_value = (states.new_empty(states.shape) for states in (query, key, value))
         d_bias, scale = torch.zeros_like(bias, dtype=torch.float32), query.shape[-1] ** -0.5
-        expected = (d_mixed * mixed).sum(-1, keepdim=True)
-        for rows, weights in _weights(query, key, mask, bias):
-            d_out = _heads(d_mixed, rows)
-            _heads(d_value, rows).copy_(weights.mT @ d_out)
-            d_scores = (d_out @ _heads(value, rows).mT).sub_(_heads(expected, rows)).mul_(weights)
-            torch.mul(d_scores @ _heads(key, rows), scale, out=_heads(d_query, rows))
-            torch.mul(d_scores.mT @ _heads(query, rows), scale, out=_heads(d_key, rows))
-            for sequence in d_scores.split(len(bias)):
-                d_bias += sequence
+        for block, weights in _weights(query, key, mask, bias):
+            d_out, d_heads = block.of(d_mixed).contiguous(), d_bias[block.heads]
+            block.of(d_value).copy_(weights.mT @ d_out)
+            expected = (d_out * block.of(mixed)).sum(-1, keepdim=True)
+            d_scores = (d_out @ block.of(value).contiguous().mT).sub_(expected).mul_(weights)
+            torch.mul(d_scores @ block.of(key).contiguous(), scale, out=block.of(d_query))
+            torch.mul(d_scores.mT @ block.of(query).contiguous(), scale, out=block.of(d_key))
+            for sequence in d_scores.split(len(d_heads)):
+                d_heads += sequence
         return d_query, d_key, d_value, None, d_bias.to(bias.dtype)
 
 
-def _heads(states: Tensor, rows: slice) -> Tensor:
-    """A view of some sequences, as [sequences x heads, length, width]."""
-    return states[:, rows].flatten(1, 2).transpose(0, 1)
+class _Block(NamedTuple):
+    """All heads of some sequences, or some heads of one."""
+
+    rows: slice
+    heads: slice
+
+    def of(self, states: Tensor) -> Tensor:
+        """A view, as [sequences x heads, length, width]."""
+        return states[:, self.rows, self.heads].flatten(1, 2).transpose(0, 1)
 
 
-def _weights(query: Tensor, key: Tensor, mask: Tensor, bias: Tensor) -> Iterator[tuple[slice, Tensor]]:
-    at_once = max(1, _SCORES_AT_ONCE // bias.numel())
-    for start in range(0, len(mask), at_once):
-        rows = slice(start, start + at_once)
-        scores = (mask[rows] + bias).flatten(0, 1)
-        yield (
-            rows,
-            scores.baddbmm_(_heads(query, rows), _heads(key, rows).mT, alpha=query.shape[-1] ** -0.5).softmax(-1),
-        )
+def _weights(query: Tensor, key: Tensor, mask: Tensor, bias: Tensor) -> Iterator[tuple[_Block, Tensor]]:
+    rows, heads = (max(1, _SCORES_AT_ONCE // scores.numel()) for scores in (bias, bias[0]))
+    for row, head in product(range(0, len(mask), rows), range(0, len(bias), heads)):
+        block = _Block(slice(row, row + rows), slice(head, head + heads))
+        scores = (mask[block.rows] + bias[block.heads]).flatten(0, 1)
+        scores.baddbmm_(block.of(query).contiguous(), block.of(key).contiguous().mT, alpha=query.shape[-1] ** -0.5)
+        yield block, scores.softmax(-1)
 
 
 class PositionBias(nn.Module):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from megatron.core.extensions import transformer_engine
 from megatron.core.tensor_parallel import CheckpointWithoutOutput, ColumnParallelLinear, RowParallelLinear
 from megatron.core.transformer import MegatronModule, TransformerConfig
@@ -15,11 +16,11 @@ from megatron.core.transformer.attention import (
 )
 from megatron.core.transformer.enums import AttnMaskType
 from megatron.core.transformer.mlp import MLP, MLPSubmodules
-from torch import Tensor, nn
+from torch import Tensor
 
 from pipeline.settings.sections import Recompute
 from training.model.attention import Attention, Reach
-from training.model.constants import NORM_EPSILON
+from training.model.pointwise import Norm, gated
 
 Projection = Callable[[Tensor], tuple[Tensor, None]]  # Megatron's modules also return a bias
 
@@ -29,12 +30,6 @@ def linears(config: TransformerConfig) -> tuple[type, type]:
     if config.transformer_impl == "transformer_engine":
         return transformer_engine.TEColumnParallelLinear, transformer_engine.TERowParallelLinear
     return ColumnParallelLinear, RowParallelLinear
-
-
-class Norm(nn.RMSNorm):
-    def __init__(self, config: TransformerConfig) -> None:
-        super().__init__(config.hidden_size, NORM_EPSILON, dtype=config.params_dtype)
-        self.weight.sequence_parallel = config.sequence_parallel  # type: ignore[attr-defined]
 
 
 class Layer(MegatronModule):
@@ -72,8 +67,7 @@ class Layer(MegatronModule):
         return self._chain(lambda x: self._gated(widen(x if self.alpha else self.mlp_norm(x))[0]), narrow, states)
 
     def _gated(self, both: Tensor) -> Tensor:
-        gate, value = both.chunk(2, -1)
-        return self.config.activation_func(gate) * value
+        return gated(both, gelu=self.config.activation_func is F.gelu)
 
     def _normed(self, states: Tensor, norm: Norm, projection: Projection) -> Tensor:
         return projection(states)[0] if self.alpha else self._chain(norm, projection, states)

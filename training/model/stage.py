@@ -26,8 +26,9 @@ from training.layout import Layout, embedding_rows
 from training.model.attention import PositionBias, Reach
 from training.model.constants import ROTARY_BASE, STACKS
 from training.model.deepnorm import deepnorm
-from training.model.layer import Layer, Norm, linears
+from training.model.layer import Layer, linears
 from training.model.loss import summed_loss
+from training.model.pointwise import Norm
 from training.recipe import Recipe
 
 _COPIED_ACROSS_STAGES = ("embedding.", "encoder_bias.", "decoder_bias.")
@@ -41,7 +42,7 @@ def _configure(recipe: Recipe, layout: Layout) -> TransformerConfig:
         num_attention_heads=recipe.model.heads,
         ffn_hidden_size=recipe.model.feed_forward,
         gated_linear_unit=True,
-        activation_func=partial(F.gelu, approximate="tanh") if recipe.has_encoder else F.silu,
+        activation_func=F.gelu if recipe.has_encoder else F.silu,
         add_bias_linear=False,
         transformer_impl="transformer_engine" if layout.transformer_engine and HAVE_TE else "local",
         tensor_model_parallel_size=layout.tensor,
