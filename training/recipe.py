@@ -78,7 +78,7 @@ class Schedule(Section):
     re_warm_up: float = Field(0.01, ge=0, le=1)  # share of all steps, after each growth
     decay: float = Field(0.7, ge=0, le=1)  # share of the last stage over which the rate falls to zero
     weight_decay: float = Field(0.01, ge=0)
-    growth: Literal["copy", "gated"] = "copy"
+    growth: Literal["copy", "gated"] = "gated"
     gate_opening: float = Field(0.05, gt=0, le=1)  # share of all steps, over which gated layers come in
     stages: list[Depth] = Field(min_length=1)
 

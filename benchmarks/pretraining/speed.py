@@ -20,7 +20,7 @@ from training.recipe import Recipe
 _PEER, _OURS = "nanoT5", "Wenmai"
 _RATES = {_PEER: (0.015, 0.03, 0.06), _OURS: (0.002, 0.004, 0.008)}
 _BATCHES = (32, 64) if GPU else (16, 32)
-_TUNING_SECONDS, _SECONDS = (3, 20) if GPU else (50, 240)
+_TUNING_SECONDS, _SECONDS = (3, 20) if GPU else (40, 200)
 _SHARES = (1 / 2, 1 / 4)  # of the peer's time, for Wenmai
 
 

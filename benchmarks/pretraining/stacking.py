@@ -3,7 +3,8 @@
     python -m benchmarks.pretraining.stacking REFERENCE
 
 Growth follows WenJin's: half of both stacks, then the whole encoder, then the whole decoder. Direct training also
-runs with 1.3 times the FLOPs, and stacking meets its target if it does as well as that.
+runs with 1.3 times the FLOPs, and stacking meets its target if it does as well as that. A model that
+stays shallow shows how much of a gain is only that of more tokens.
 """
 
 from functools import partial
@@ -24,6 +25,7 @@ _WAYS = {
     "early": ((0, 0.1, 0.1, 0.8), "copy"),
     "gated": ((0, 0.1, 0.1, 0.8), "gated"),
     "gated, fourfold at once": ((0.2, 0, 0, 0.8), "gated"),
+    "never grown, 2 + 2": ((0, 1, 0, 0), "copy"),
 }
 
 

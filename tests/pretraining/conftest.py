@@ -18,7 +18,7 @@ from training.run import Plan, Run
 _GROWING = [{"encoder": 1, "decoder": 1}, {"encoder": 3, "decoder": 1}, {"encoder": 3, "decoder": 2}]
 # Between them they have each objective, norm, kind of growth and optimiser.
 KINDS = {
-    "t5": ("span_corruption", "pre", {"stages": _GROWING}),
+    "t5": ("span_corruption", "pre", {"stages": _GROWING, "growth": "copy"}),
     "deepnorm": (
         "span_corruption",
         "deep",
