@@ -9,7 +9,6 @@ and the same shape, examples, batch, micro-batch and precision.
 import os
 import tempfile
 import time
-import warnings
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +21,6 @@ _BF16_PEAKS = {"H100": 989e12, "H200": 989e12, "H800": 989e12, "A100": 312e12, "
 
 
 def measured(side: str, recipe: Recipe, shards: Path, settings: dict) -> dict:
-    warnings.simplefilter("ignore")
     from training.processes import joined
 
     layout, steps = layout_of(recipe, **settings), 5 if GPU else 1

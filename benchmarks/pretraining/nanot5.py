@@ -17,8 +17,8 @@ from training.recipe import Recipe
 
 DEVICE = "cuda" if GPU else "cpu"
 _WARM_UP, _LAST_RATE = 10_000 / 65_536, 1e-5
-# Settings are chosen on the first held-out examples, and results come from others.
-FOR_TUNING, FOR_RESULTS = range(256), range(256, 2256)
+# Settings are chosen on some held-out examples, and results come from others.
+FOR_TUNING, FOR_RESULTS = range(2256, 3756), range(256, 2256)
 
 
 def _tensors(pieces: list[Piece]) -> dict[str, torch.Tensor]:

@@ -70,6 +70,6 @@ def trained(recipe: Recipe, shards: Path, **settings) -> Run:
 
 def one_a_core(calls: Iterable[Callable]) -> list:
     """Each call has a new process with one thread. On a GPU they take turns."""
-    os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ |= {"OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}  # Megatron warns of each package that it lacks
     with ProcessPoolExecutor(1 if GPU else None, get_context("spawn"), max_tasks_per_child=1) as pool:
         return [future.result() for future in [pool.submit(call) for call in calls]]
