@@ -1,6 +1,7 @@
 """One machine's share of a run's processes, under a torchrun agent."""
 
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -55,6 +56,8 @@ def on_this_node(order: Order, logs: Path, leads: bool) -> Generator[str | None,
 
 
 def _failure(report: str, status: int, nodes: int) -> str:
+    if f"got signal: {signal.SIGTERM:d}" in report:  # the agent passed it on, and waited for the checkpoint
+        return "Stopped by SIGTERM"
     if "RendezvousTimeoutError" in report:
         return f"Not all {nodes} nodes joined within {_PATIENCE // 60} minutes"
     if first := re.search(r"failed \(exitcode: (-?\d+)\)", report):
