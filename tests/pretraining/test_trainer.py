@@ -50,8 +50,8 @@ def once_logged(run, step, act):
 
 
 def workers():
-    children = psutil.Process().children(recursive=True)
-    return [p for p in children if "training.worker" in p.cmdline() and "torch.distributed.run" not in p.cmdline()]
+    commands = {p: p.as_dict(["cmdline"])["cmdline"] or [] for p in psutil.Process().children(recursive=True)}
+    return [p for p, words in commands.items() if "training.worker" in words and "torch.distributed.run" not in words]
 
 
 @pytest.fixture
