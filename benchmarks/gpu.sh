@@ -9,7 +9,8 @@
 set -euo pipefail
 reference=$(realpath "${2:-$1}")
 cd "$(dirname "$0")/.."
-small=(hypothesis numba opencc orjson psutil pyarrow pydantic pytest rich rjieba tensorboard universal-pathlib)
+small=(ahocorasick-rs chardet fastwarc hypothesis ijson numba opencc orjson psutil pyarrow pydantic pytest rich rjieba)
+small+=(scikit-learn tensorboard universal-pathlib xxhash zstandard)
 if [ "$1" = --download ]; then
     exec python3 -m pip download --dest "$reference" "${small[@]}"
 fi
@@ -21,7 +22,7 @@ PYTHONPATH=$PWD:$(find "$scratch" -maxdepth 4 -type d -name '*-packages' | paste
 export PYTHONPATH
 
 # The tests are small and mostly wait for imports, so they run together. Benchmarks need the GPU to themselves.
-printf '%s\n' tests/pretraining/test_*.py | xargs -P4 -n1 python3 -m pytest -q -p no:cacheprovider
+printf '%s\n' tests/pretraining/test_*.py tests/encoders/test_training.py | xargs -P4 -n1 python3 -m pytest -q -p no:cacheprovider
 for name in ${BENCHMARKS-memory speed}; do
     python3 -m "benchmarks.pretraining.$name" "$reference" --cache "$scratch/cache"
 done

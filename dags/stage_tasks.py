@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
+from pkgutil import resolve_name
 from typing import Any
 
 from airflow.sdk import get_current_context, task
@@ -115,7 +116,8 @@ def group_files(order: Order) -> list[list[int]]:
 def _run(name: str, order: Order, group: list[int] | None = None) -> None:
     with working_on(order) as job:
         job = replace(job, group=(group[0], group[1])) if group else job
-        if STAGES[name].entry.startswith("spark_jobs."):
+        stage = STAGES[name]
+        if stage.entry.startswith("spark_jobs.") and (not stage.wanted or resolve_name(stage.wanted)(job)):
             spark.submit(job, name, order["form"]["spark_connection"])
         else:
             run_stage(job, name)

@@ -1,5 +1,8 @@
 """Failures that are expected, and so are shown as one message with no traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class WenmaiError(Exception):
     """Work could not be done. The message names the cause and, where there is one, the remedy."""
@@ -11,6 +14,14 @@ class UsageError(WenmaiError):
     """A mistake in the call."""
 
     exit_status = 2
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise WenmaiError("Interrupted. Finished work is kept: run the same command to go on.") from None
 
 
 class Busy(WenmaiError):

@@ -26,6 +26,7 @@ class Stage:
     check: str | None = None
     makes: Literal["corpus", "model", "run"] = "corpus"
     version: int = 1  # raise it when a change to the code changes the stage's output
+    wanted: str | None = None  # `wanted(job)` tells whether there is work, so that Airflow need not start Spark to see
 
 
 # fmt: off
@@ -65,8 +66,13 @@ GRAPH = (
           "Choose the vocabulary.", makes="model"),
     Stage("tokenize", ("tokenizer",), "tokenize", "spark_jobs.tokenize:run",
           "Write Megatron shards."),
-    Stage("pretrain_1", ("tokenize",), "train", "training.pretrain:first_stage",
-          "Train the shallow model.", "training.pretrain:check", "run"),
+    Stage("pin", ("tokenize",), "train", "training.pretrain:pin",
+          "Pin a new run to its release, recipe and tokenizer.", "training.pretrain:check", "run"),
+    Stage("annotate", ("pin",), "annotate", "spark_jobs.annotate:run",
+          "Tag a share of the release, if the recipe needs that.", makes="run",
+          wanted="pipeline.annotate.asked:lacking"),
+    Stage("pretrain_1", ("annotate",), "train", "training.pretrain:first_stage",
+          "Train the shallow model.", makes="run"),
     Stage("pretrain_2", ("pretrain_1",), "train", "training.pretrain:second_stage",
           "Stack its layers, and train on.", makes="run"),
     Stage("pretrain_3", ("pretrain_2",), "train", "training.pretrain:remaining_stages",
@@ -81,6 +87,8 @@ SURVEY = "spark_jobs.takedown:survey"  # no stage, but what `remove --purge` sho
 JAVA, PROBE = "spark_jobs.session:check_java", "spark_jobs.probe:probe"  # for `doctor`
 PREPARE_SPARK, SUBMITTED = "spark_jobs.session:prepare", "spark_jobs.submitted"  # for Airflow's spark-submit
 SIZING, JOIN = "training.dry_run:tables", "training.node:join"  # for `pretrain --dry-run`, and `join`
+FINETUNE, CHECK_FINETUNING = "training.finetuning.finetune:finetune", "training.finetuning.finetune:check"
+PREDICT = "training.finetuning.predict:predict"
 
 
 def stages_until(last: str) -> list[Stage]:

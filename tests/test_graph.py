@@ -9,7 +9,7 @@ from pipeline.settings.sections import Settings
 
 @pytest.mark.parametrize("stage", GRAPH, ids=lambda stage: stage.name)
 def test_entry_points_and_settings_resolve(stage):
-    assert all(callable(resolve_name(name)) for name in (stage.entry, stage.check) if name)
+    assert all(callable(resolve_name(name)) for name in (stage.entry, stage.check, stage.wanted) if name)
     assert stage.settings is None or stage.settings in Settings.model_fields
 
 

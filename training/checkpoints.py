@@ -17,13 +17,13 @@ from megatron.core.dist_checkpointing.strategies import torch as strategies
 
 from pipeline.errors import WenmaiError
 from pipeline.workspace.storage import clear
-from training.model.stage import Stage
+from training.model.constants import STACKS
 from training.optimiser import WEIGHT, Optimiser
 from training.recipe import Depth
 from training.run import Run
 
 _RECENT = 3
-_LAYER = re.compile(r"(encoder|decoder)_layers\.(\d+)(\..+)")
+_LAYER = re.compile(r"(.*)(encoder|decoder)_layers\.(\d+)(\..+)")
 
 
 class Spent(NamedTuple):
@@ -33,7 +33,7 @@ class Spent(NamedTuple):
     seconds: float = 0
 
 
-def save(run: Run, step: int, stage: Stage, optimiser: Optimiser, spent: Spent) -> None:
+def save(run: Run, step: int, stage: Any, optimiser: Optimiser, spent: Spent) -> None:
     """Keeps the latest few, and the last of each stacking stage."""
     unfinished = run.checkpoint(step).with_name("unfinished")
     if dist.get_rank() == 0:
@@ -49,21 +49,19 @@ def save(run: Run, step: int, stage: Stage, optimiser: Optimiser, spent: Spent) 
     dist.barrier()
 
 
-def load(checkpoint: Path, depth: Depth, stage: Stage, optimiser: Optimiser, moments: bool = True) -> None:
+def load(checkpoint: Path, depth: Depth, stage: Any, optimiser: Optimiser, moments: bool = True) -> None:
     """`depth` is the checkpoint's. A deeper model repeats each whole stack: layers 0, 1 become 0, 1, 0, 1.
 
     A load cannot name a key twice, so each repeat of the stack is a load of its own.
     """
     shards = stage.sharded_state_dict()
-    for repeat in range(
-        max(-(-stage.depth.decoder // depth.decoder), -(-stage.depth.encoder // max(depth.encoder, 1)))
-    ):
+    for repeat in range(max(-(-getattr(stage.depth, stack) // max(getattr(depth, stack), 1)) for stack in STACKS)):
         wanted = {}
         for name, tensors in optimiser.tensors.items():
             copy, source = 0, name
             if match := _LAYER.fullmatch(name):
-                copy, number = divmod(int(match[2]), getattr(depth, match[1]))
-                source = f"{match[1]}_layers.{number}{match[3]}"
+                copy, number = divmod(int(match[3]), getattr(depth, match[2]))
+                source = f"{match[1]}{match[2]}_layers.{number}{match[4]}"
             if copy == repeat:
                 wanted[name] = _placed(shards[name], source, tensors if moments else {WEIGHT: tensors[WEIGHT]})
         loaded = dist_checkpointing.load(wanted, str(checkpoint), validate_access_integrity=False)

@@ -8,35 +8,39 @@ from pipeline.tokens.vocabulary import FILES, FIRST_CHARACTER, read_pieces
 from pipeline.workspace.mirror import pull
 from pipeline.workspace.storage import MANIFEST, read_manifest
 from training import sizing
+from training.catalogue import AnyRecipe
+from training.family import sizing_of
 from training.layout import count_gpus
 from training.pretrain import layout_of, recipe_of
 from training.recipe import Recipe
+from training.staging import fetch_run
 
 Table = tuple[tuple[str, ...], list[tuple[Any, ...]]]
 
 
 def tables(job: Job) -> list[Table]:
-    recipe = recipe_of(job)
+    recipe = recipe_of(job, run := fetch_run(job.workspace.run(job.run_name)))
+    sizes = sizing_of(recipe)
     size, corpus = _vocabulary_and_corpus(job, recipe)
-    steps = sizing.steps_by_stage(recipe)
-    flops = list(map(mul, steps, sizing.flops_by_stage(recipe, size)))
+    steps = sizing.steps_by_stage(recipe.schedule)
+    flops = list(map(mul, steps, sizes.flops_by_stage(recipe, size)))
     stages: list[tuple[Any, ...]] = [
-        (number, depth.encoder, depth.decoder, sizing.parameters(recipe, depth, size), own_steps, f"{own_flops:.2e}")
+        (number, depth.encoder, depth.decoder, sizes.parameters(recipe, depth, size), own_steps, f"{own_flops:.2e}")
         for number, (depth, own_steps, own_flops) in enumerate(
             zip(recipe.schedule.stages, steps, flops, strict=True), 1
         )
     ]
 
     # A run is often planned on a machine that could not train it, so too few GPUs here are no fault.
-    layout, gpus = layout_of(job, recipe, 0), count_gpus(job.settings.slurm, job.settings.train.nodes)
-    layout = layout_of(job, recipe, gpus) if gpus >= layout.processes else layout
-    precision = job.settings.train.precision
-    on_gpu = layout.model_copy(update={"gpu": True, "bf16": precision != "fp32"})
-    on_cpu = layout.model_copy(update={"gpu": False, "bf16": precision == "bf16"})
-    columns = [(*own, own.total) for own in (sizing.memory(recipe, size, one) for one in (on_gpu, on_cpu))]
+    layout, gpus = layout_of(job, run, recipe, 0), count_gpus(job.settings.slurm, job.settings.train.nodes)
+    layout = layout_of(job, run, recipe, gpus) if gpus >= layout.processes else layout
+    settings = job.settings.train
+    on_gpu = layout.model_copy(update={"gpu": True, "bf16": settings.is_bf16(gpu=True)})
+    on_cpu = layout.model_copy(update={"gpu": False, "bf16": settings.is_bf16(gpu=False)})
+    columns = [(*own, own.total) for own in (sizes.memory(recipe, size, one) for one in (on_gpu, on_cpu))]
     memory = list(zip((*sizing.Memory._fields, "total"), *(map(sizing.gigabytes, one) for one in columns), strict=True))
 
-    characters = recipe.schedule.steps * recipe.data.batch * sizing.characters_in_example(recipe)
+    characters = recipe.schedule.steps * recipe.data.batch * sizes.characters_in_example(recipe)
     passes = f", {characters * (1 - sum(recipe.data.blend.values())) / corpus:,.2f} times the release" if corpus else ""
     facts = [
         ("FLOPs", f"{sum(flops):.2e}"),
@@ -55,9 +59,10 @@ def tables(job: Job) -> list[Table]:
     ]
 
 
-def _vocabulary_and_corpus(job: Job, recipe: Recipe) -> tuple[int, int]:
+def _vocabulary_and_corpus(job: Job, recipe: AnyRecipe) -> tuple[int, int]:
     folder = job.workspace.shards(job.release or max(job.workspace.releases(), default=0))
     if (shards := read_manifest(folder / MANIFEST)) is None:
         return job.settings.tokenizer.size, 0
     local = pull(folder, {name: shards["files"][name] for name in FILES})
-    return FIRST_CHARACTER + len(read_pieces(local, words=recipe.data.word_share > 0)), shards["train"]["tokens"]
+    pieces = recipe.data.pieces(local) if isinstance(recipe, Recipe) else read_pieces(local, words=False)
+    return FIRST_CHARACTER + len(pieces), shards["train"]["tokens"]

@@ -13,8 +13,8 @@ from torch.utils.tensorboard import SummaryWriter
 from pipeline import curves
 from pipeline.progress import bar
 from pipeline.workspace.storage import clear, replacing
+from training.family import sizing_of
 from training.run import Run
-from training.sizing import flops_by_stage
 
 _SCALARS = ("loss", "eval_loss", "learning_rate", "gradient_norm", "stage", "tokens_per_second", "peak_memory")
 
@@ -57,9 +57,11 @@ def journal_of(run: Run, stage: int, vocabulary_size: int) -> Iterator[Journal]:
     ):
         for line in kept:
             _add(events, line)
-        yield Journal(run, events, update, flops_by_stage(plan.recipe, vocabulary_size))
+        yield Journal(run, events, update, sizing_of(plan.recipe).flops_by_stage(plan.recipe, vocabulary_size))
 
 
 def _add(events: SummaryWriter, line: dict[str, Any]) -> None:
     for name in line.keys() & _SCALARS:
         events.add_scalar(name, line[name], line["step"])
+    for name, loss in line.get("eval_losses", {}).items():
+        events.add_scalar(f"eval_losses/{name}", loss, line["step"])

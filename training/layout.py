@@ -4,7 +4,9 @@ from pydantic import BaseModel
 
 from pipeline.errors import UsageError
 from pipeline.settings.sections import Recompute, Slurm, Train
-from training.recipe import Depth, Recipe
+from training.catalogue import AnyRecipe
+from training.encoders.recipe import EncoderRecipe
+from training.recipe import Depth
 
 # The embedding has a multiple of this many rows under every layout, so that checkpoints reshard.
 _VOCABULARY_MULTIPLE = 128
@@ -45,11 +47,18 @@ def count_gpus(slurm: Slurm, nodes: int = 1) -> int:
     return nodes * torch.cuda.device_count()
 
 
-def choose_layout(recipe: Recipe, settings: Train, gpus: int) -> Layout:
-    """Raises if the settings do not divide the model or the batch."""
+def choose_layout(recipe: AnyRecipe, settings: Train, gpus: int, group: int = 1) -> Layout:
+    """Raises if the settings do not divide the model or the batch. A `group` of examples stays in one pass."""
     tensor = settings.tensor_parallel or recipe.parallel.tensor
     pipeline, batch, nodes = settings.pipeline_parallel or recipe.parallel.pipeline, recipe.data.batch, settings.nodes
     sizes = {"heads": recipe.model.heads, "feed-forward width": recipe.model.feed_forward, "length": recipe.data.length}
+    if isinstance(recipe, EncoderRecipe):
+        if pipeline > 1:
+            raise UsageError(
+                "An encoder has no pipeline parallelism. Use train.tensor_parallel or train.data_parallel."
+            )
+        if towers := recipe.model.towers:
+            sizes |= {"towers' heads": towers.heads, "towers' feed-forward width": towers.feed_forward}
     for what, size in (sizes | {"padding of the vocabulary": _VOCABULARY_MULTIPLE}).items():
         if size % tensor:
             raise UsageError(f"train.tensor_parallel = {tensor} does not divide the model's {what} ({size}).")
@@ -58,10 +67,13 @@ def choose_layout(recipe: Recipe, settings: Train, gpus: int) -> Layout:
         raise UsageError(f"train.pipeline_parallel = {pipeline} is more than the {layers} layers of the first stage.")
 
     most_copies = range((gpus or nodes) // (tensor * pipeline), 0, -1)
-    fitting = (copies for copies in most_copies if batch % copies == 0 and copies * tensor * pipeline % nodes == 0)
+    fitting = (
+        copies for copies in most_copies if batch % (copies * group) == 0 and copies * tensor * pipeline % nodes == 0
+    )
     data = settings.data_parallel or next(fitting, 1)
-    if batch % data:
-        raise UsageError(f"train.data_parallel = {data} does not divide the batch of {batch}.")
+    if batch % (data * group):
+        whole = f" into whole groups of {group}" * (group > 1)
+        raise UsageError(f"train.data_parallel = {data} does not divide the batch of {batch}{whole}.")
     if 0 < gpus < tensor * pipeline * data:
         raise UsageError(f"This layout needs {tensor * pipeline * data} GPUs, and there are {gpus}.")
     if tensor * pipeline * data % nodes:
@@ -72,10 +84,10 @@ def choose_layout(recipe: Recipe, settings: Train, gpus: int) -> Layout:
         tensor=tensor,
         pipeline=pipeline,
         data=data,
-        micro_batch=next(size for size in range(most, 0, -1) if batch // data % size == 0),
+        micro_batch=next(size for size in range(max(most // group, 1) * group, 0, -group) if batch // data % size == 0),
         nodes=nodes,
         gpu=gpus > 0,
-        bf16=settings.precision == "bf16" or (settings.precision == "auto" and gpus > 0),
+        bf16=settings.is_bf16(gpus > 0),
         recompute=settings.recompute,
         transformer_engine=settings.transformer_engine and gpus > 0,
         checkpoint_minutes=settings.checkpoint_minutes,

@@ -15,13 +15,17 @@ from pipeline.errors import WenmaiError
 from training import checkpoints
 from training.checkpoints import Spent
 from training.data.examples import Data
+from training.encoders.data.batches import Batches
+from training.encoders.recipe import EncoderRecipe
+from training.encoders.trainer import EncoderTrainer
 from training.journal import journal_of
 from training.layout import Layout
 from training.memory import Meter, require_room
 from training.optimiser import WEIGHT
 from training.order import Order
 from training.run import Run
-from training.trainer import Outcome, Trainer
+from training.stepping import Outcome, Stepper
+from training.trainer import Trainer
 
 _LOG_EVERY, _EVALUATIONS = 10, 10
 
@@ -30,7 +34,10 @@ def train(order: Order, stop: Callable[[], bool]) -> None:
     """Returns early, after a checkpoint, if it is asked to stop."""
     run = Run(order.run)
     plan = run.plan()
-    data = Data(plan.recipe, run.folder / plan.shards, order.blended)
+    if isinstance(plan.recipe, EncoderRecipe):
+        data: Any = Batches(run, plan.recipe, order.blended)
+    else:
+        data = Data(plan.recipe, run.folder / plan.shards, order.blended)
     require_room(plan.recipe, data.vocabulary_size, order.layout)
     meter = Meter(order.layout)
     for number in range(1, order.last_stage + 1):
@@ -39,29 +46,32 @@ def train(order: Order, stop: Callable[[], bool]) -> None:
         gc.collect()  # Megatron's hooks keep the shallower model alive in a cycle
 
 
-def prepare(run: Run, layout: Layout, data: Data, number: int) -> Trainer:
+def prepare(run: Run, layout: Layout, data: Any, number: int) -> Stepper:
     """With the weights and moments of the last checkpoint, stacked if that is the end of the stage before."""
     plan, done = run.plan(), run.step()
     schedule = plan.recipe.schedule
-    trainer = Trainer(plan.recipe, number, done, data, layout)
+    if isinstance(plan.recipe, EncoderRecipe):
+        trainer: Stepper = EncoderTrainer(number, done, data, layout, run.first_weights)
+    else:
+        trainer = Trainer(plan.recipe, number, done, data, layout)
     if done:
         depth = trainer.stage.depth if done > schedule.bounds()[number - 1] else trainer.stage.depth_before
         checkpoints.load(run.checkpoint(done), depth, trainer.stage, trainer.optimiser)
-    elif plan.start_from:
+    elif plan.start_from and isinstance(trainer, Trainer):
         earlier = Run(run.folder / Path(plan.start_from))
         depth = earlier.plan().recipe.schedule.stages[-1]
         checkpoints.load(earlier.checkpoint(earlier.step()), depth, trainer.stage, trainer.optimiser, moments=False)
     return trainer
 
 
-def _train_stage(run: Run, order: Order, data: Data, number: int, meter: Meter, stop: Callable[[], bool]) -> bool:
+def _train_stage(run: Run, order: Order, data: Any, number: int, meter: Meter, stop: Callable[[], bool]) -> bool:
     """Whether it got to the end."""
     schedule, done = run.plan().recipe.schedule, run.step()
     end, evaluate_every = schedule.bounds()[number], _LOG_EVERY * max(1, schedule.steps // _EVALUATIONS // _LOG_EVERY)
     trainer = prepare(run, order.layout, data, number)
     spent = before = checkpoints.spent(run, done)
     labels = {"stage": number, "layers": [trainer.stage.depth.encoder, trainer.stage.depth.decoder]}
-    untrained, saved = None if done else trainer.held_out_loss(), time.monotonic()
+    untrained, saved = {} if done else trainer.held_out(), time.monotonic()
     order.started.touch()
 
     with journal_of(run, number, data.vocabulary_size) if dist.get_rank() == 0 else nullcontext() as journal:
@@ -74,11 +84,11 @@ def _train_stage(run: Run, order: Order, data: Data, number: int, meter: Meter, 
 
             lines: list[dict[str, Any]] = []
             if step == 1:
-                lines.append({"step": 0, **labels, "tokens": 0, "loss": outcome.loss, "eval_loss": untrained})
+                lines.append({"step": 0, **labels, "tokens": 0, "loss": outcome.loss, **untrained})
             if logged := step % _LOG_EVERY == 0 or step == end:
                 lines.append({"step": step, **labels, **_measures(outcome, spent, speed), "peak_memory": meter.peak()})
             if evaluated := step % evaluate_every == 0 or step == end:
-                lines[-1]["eval_loss"] = trainer.held_out_loss()
+                lines[-1] |= trainer.held_out()
                 _require_finite(run, step, lines[-1]["eval_loss"])
             due = logged and time.monotonic() - saved >= 60 * order.layout.checkpoint_minutes
             due, stopping = _anywhere(due or step == end, stop())
@@ -104,7 +114,7 @@ def _measures(outcome: Outcome, spent: Spent, speed: float) -> dict[str, float]:
     }
 
 
-def _save(run: Run, step: int, trainer: Trainer, spent: Spent) -> None:
+def _save(run: Run, step: int, trainer: Stepper, spent: Spent) -> None:
     """A step can ruin the weights while its own loss, which came before, is finite."""
     (ruined,) = _anywhere(not all(tensors[WEIGHT].isfinite().all() for tensors in trainer.optimiser.tensors.values()))
     _require_finite(run, step, math.nan if ruined else 0)

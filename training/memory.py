@@ -8,14 +8,15 @@ import torch
 import torch.distributed as dist
 
 from pipeline.errors import WenmaiError
+from training.catalogue import AnyRecipe
+from training.family import sizing_of
 from training.layout import Layout
-from training.recipe import Recipe
-from training.sizing import TOLERANCE, gigabytes, memory
+from training.sizing import TOLERANCE, gigabytes
 
 
-def require_room(recipe: Recipe, vocabulary_size: int, layout: Layout) -> None:
+def require_room(recipe: AnyRecipe, vocabulary_size: int, layout: Layout) -> None:
     """At the final depth, so that a run does not fail days later, when it grows."""
-    needed = memory(recipe, vocabulary_size, layout).total
+    needed = sizing_of(recipe).memory(recipe, vocabulary_size, layout).total
     if layout.gpu:
         there = torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
     else:

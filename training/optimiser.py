@@ -10,7 +10,6 @@ from megatron.core.optimizer.layer_wise_optimizer import LayerWiseDistributedOpt
 from megatron.core.process_groups_config import ProcessGroupCollection
 from torch import Tensor
 
-from training.model.stage import Stage
 from training.muon import Muon
 from training.recipe import Schedule
 
@@ -23,7 +22,7 @@ _POSITION_FACTOR = 10
 class Optimiser(LayerWiseDistributedOptimizer):
     """Megatron's other distributed optimiser splits tensors anywhere, and Muon needs whole matrices."""
 
-    def __init__(self, stage: Stage, schedule: Schedule, steps_done: int) -> None:
+    def __init__(self, stage: Any, schedule: Schedule, steps_done: int) -> None:
         self._scaled, self._named = schedule.optimiser == "scaled_adamw", dict(stage.named_parameters())
         for_muon: list[dict[str, Any]] = []
         for_adam: list[dict[str, Any]] = []
@@ -49,10 +48,12 @@ class Optimiser(LayerWiseDistributedOptimizer):
                     one.state[weight] = moments | {"step": torch.tensor(float(steps_done), device=weight.device)}
                     self.tensors[group["name"]] = moments | {WEIGHT: weight.detach()}
 
-    def set_rate(self, rate: float) -> None:
+    def set_rate(self, rate: float, idle: tuple[str, ...] = ()) -> None:
+        """Parameters whose names start as one of `idle` stay as they are, whatever their momentum."""
         for group in self.param_groups:
+            own = 0 if group["name"].startswith(idle) else rate
             for weight in group["params"]:
-                group["lr"] = rate * (max(_LEAST_SCALE, _root_mean_square(weight)) if self._scaled else group["factor"])
+                group["lr"] = own * (max(_LEAST_SCALE, _root_mean_square(weight)) if self._scaled else group["factor"])
 
     def allgather_params(self) -> None:
         self.broadcast_params()  # gathering takes a second copy of the model, and shares of unequal size fail on gloo

@@ -1,23 +1,19 @@
-"""A recipe: a model, an objective and a schedule, in a short TOML file."""
+"""The recipe of a T5 or a GPT: a model, an objective and a schedule. An encoder's has some of the same parts."""
 
-from importlib import resources
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, ValidationError, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
-from pipeline.errors import UsageError
-from pipeline.settings.loading import describe, read_toml
 from pipeline.settings.sections import Section
-from pipeline.tokens.vocabulary import SENTINELS
+from pipeline.tokens.vocabulary import SENTINELS, read_pieces
 
 
-class Shape(Section):
+class Widths(Section):
     hidden: int = Field(gt=0)
     heads: int = Field(gt=0)
     feed_forward: int = Field(gt=0)
-    norm: Literal["pre", "deep"] = "pre"  # Pre-LN, or DeepNorm
 
     @model_validator(mode="after")
     def _heads_divide(self) -> Self:
@@ -26,12 +22,15 @@ class Shape(Section):
         return self
 
 
-class Data(Section):
+class Shape(Widths):
+    norm: Literal["pre", "deep"] = "pre"  # Pre-LN, or DeepNorm
+
+
+class Batches(Section):
     length: int = Field(ge=16)  # tokens that the encoder reads, or the decoder where there is no encoder
     batch: int = Field(gt=0)  # sequences in a step, over all processes
     micro_batch: int | None = Field(None, gt=0)  # sequences in one pass of one process
     held_out_examples: int = Field(256, gt=0)  # rounded up to whole batches
-    word_share: float = Field(0.5, ge=0, le=1)  # of the examples. The rest are in characters
     blend: dict[str, PositiveFloat] = Field({})  # other workspaces, and their shares of the examples
 
     @model_validator(mode="after")
@@ -39,6 +38,14 @@ class Data(Section):
         if sum(self.blend.values()) >= 1:
             raise ValueError("the shares in blend must add up to less than 1: the run's own workspace has the rest")
         return self
+
+
+class Data(Batches):
+    word_share: float = Field(0.5, ge=0, le=1)  # of the examples. The rest are in characters
+
+    def pieces(self, shards: Path) -> list[str]:
+        """The characters and words that the model has tokens for."""
+        return read_pieces(shards, words=self.word_share > 0)
 
 
 class Parallel(Section):
@@ -64,7 +71,7 @@ class Depth(Section):
     """One stacking stage."""
 
     encoder: int = Field(0, ge=0)
-    decoder: int = Field(gt=0)
+    decoder: int = Field(0, ge=0)
     share: float = Field(1, gt=0)  # of the steps
 
 
@@ -128,43 +135,11 @@ class Recipe(Section):
     def _fits_objective(self) -> Self:
         if any(bool(stage.encoder) != self.has_encoder for stage in self.schedule.stages):
             raise ValueError(f"{self.objective} needs {'' if self.has_encoder else 'no '}encoder layers in each stage")
+        if not all(stage.decoder for stage in self.schedule.stages):
+            raise ValueError(f"{self.objective} needs decoder layers in each stage")
         if self.model.norm == "deep" and not self.has_encoder:
             raise ValueError("a DeepNorm model with no encoder cannot be exported to transformers")
         density, span = self.corruption.most_density, self.corruption.mean_span
         if self.has_encoder and self.data.length * density / (span * (1 - density) + density) >= SENTINELS:
             raise ValueError(f"this length and density need more than the tokenizer's {SENTINELS} sentinels")
         return self
-
-
-def load_recipe(name: str, steps: int = 0) -> Recipe:
-    """`name` is a TOML file or a recipe that ships with Wenmai. `steps` replaces the recipe's, unless it is 0."""
-    table = _read(name)
-    if steps and isinstance(table.get("schedule"), dict):
-        table["schedule"]["steps"] = steps
-    try:
-        recipe = Recipe.model_validate(table)
-    except ValidationError as error:
-        raise UsageError(f"Invalid recipe {name}: {describe(error)}.") from None
-    beside = Path(name).expanduser().parent
-    blend = {
-        place if "://" in place else str((beside / Path(place).expanduser()).resolve()): share
-        for place, share in recipe.data.blend.items()
-    }
-    return recipe.model_copy(update={"data": recipe.data.model_copy(update={"blend": blend})})
-
-
-def _read(name: str) -> dict[str, Any]:
-    """With what it leaves unsaid taken from its `base`."""
-    shipped = {path.stem: path for path in Path(str(resources.files(__package__)), "recipes").glob("*.toml")}
-    choice = f"The recipes are {', '.join(sorted(shipped))}."
-    if name not in shipped and not Path(name).expanduser().is_file():
-        raise UsageError(f"There is no recipe or file {name}. {choice}")
-    table = read_toml(shipped.get(name) or Path(name).expanduser())
-    if "base" not in table:
-        return table
-    if (base := str(table.pop("base"))) not in shipped:
-        raise UsageError(f"Invalid recipe {name}: its base {base} is not a recipe of Wenmai. {choice}")
-    ground = _read(base)
-    for key, value in table.items():
-        ground[key] = ground[key] | value if isinstance(value, dict) and isinstance(ground.get(key), dict) else value
-    return ground

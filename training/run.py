@@ -7,19 +7,24 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from pipeline.annotate.asked import Annotation
 from pipeline.workspace.storage import read_json, read_json_lines, write_json
-from training.recipe import Recipe
+from training.catalogue import AnyRecipe
 
 
 class Plan(BaseModel):
     """run.json. Resuming never changes it. Paths are relative to the run, so that a workspace can be moved."""
 
     recipe_name: str
-    recipe: Recipe
+    recipe: AnyRecipe
+    as_written: str = ""  # the fingerprint of the recipe's file
     shards: str
     release: int | None = None
     start_from: str | None = None  # another run
     blend: dict[str, int] = {}  # the release of each workspace that the recipe blends in
+    pretrained: str | None = None  # the model from elsewhere that it, or a run before it, started from
+    annotation: Annotation | None = None
+    annotations: str | None = None  # their folder
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,16 @@ class Run:
 
     def relative(self, path: Path) -> str:
         return os.path.relpath(path.resolve(), self.folder.resolve())
+
+    @property
+    def inputs(self) -> Path:
+        """An encoder's tokenizer, and its copies of the user's files."""
+        return self.folder / "inputs"
+
+    @property
+    def first_weights(self) -> Path:
+        """What an encoder takes of the model that it starts from. It goes when the run is exported."""
+        return self.inputs / "weights.safetensors"
 
     def checkpoint(self, step: int) -> Path:
         return self.folder / "checkpoints" / f"step-{step:08}"

@@ -15,9 +15,10 @@ from pipeline.tokens.fitting import fit_tokenizer
 from pipeline.tokens.standalone import write_shards
 from pipeline.workspace import models
 from pipeline.workspace.storage import MANIFEST, delete
+from training.catalogue import load_recipe
 from training.launch import train
 from training.layout import choose_layout, count_gpus
-from training.recipe import Recipe, load_recipe
+from training.recipe import Recipe
 from training.run import Plan, Run
 
 RECIPE = "gpt-scorer"

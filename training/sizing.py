@@ -8,7 +8,7 @@ from training.layout import Layout, embedding_rows
 from training.model.constants import POSITION_BUCKETS
 from training.objectives.choice import objective_of
 from training.objectives.example import PLACES, usual_characters
-from training.recipe import Depth, Recipe
+from training.recipe import Depth, Recipe, Schedule
 
 TOLERANCE = 0.15  # of the memory figure
 
@@ -54,8 +54,8 @@ def characters_in_example(recipe: Recipe) -> float:
     return usual_characters(objective_of(recipe), recipe.data.word_share)
 
 
-def steps_by_stage(recipe: Recipe) -> list[int]:
-    return [end - start for start, end in pairwise(recipe.schedule.bounds())]
+def steps_by_stage(schedule: Schedule) -> list[int]:
+    return [end - start for start, end in pairwise(schedule.bounds())]
 
 
 class Memory(NamedTuple):

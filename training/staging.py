@@ -23,7 +23,11 @@ def fetch_run(folder: Place) -> Run:
 
 
 def fetch_shards(workspace: Workspace, release: int) -> Path:
-    folder = workspace.shards(release)
+    return fetch_listed(workspace.shards(release))
+
+
+def fetch_listed(folder: Place) -> Path:
+    """The files that its manifest lists."""
     if mirror(folder) != folder and (manifest := read_json(folder / MANIFEST)):
         write_json(pull(folder, manifest["files"]) / MANIFEST, manifest)
     return mirror(folder)

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from pipeline.settings.sections import Slurm, Tokenizer, Train
 from pipeline.workspace.storage import MANIFEST, fingerprint
+from training.catalogue import load_recipe
 from training.launch import train
 from training.layout import Layout, choose_layout, count_gpus
-from training.recipe import Recipe, load_recipe
+from training.recipe import Recipe
 from training.run import Plan, Run
 
 GPU = count_gpus(Slurm()) > 0

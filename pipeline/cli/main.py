@@ -38,6 +38,9 @@ Everything = Annotated[bool, Option("--all", help="Read every file of a crawl, w
 DryRun = Annotated[bool, Option("--dry-run", help="Only print how many files and bytes would be read.")]
 Recipe = Annotated[str, Option(metavar="NAME_OR_FILE", help="What to train.")]
 Name = Annotated[str, Option(metavar="RUN", help="The run's name. By default, the recipe's.", show_default=False)]
+_MODEL, _TASK = "A run's folder, a model's folder, or a hub's name.", "A folder with `train` and `dev` or `test` files."
+Model = Annotated[str, Argument(metavar="MODEL", help=_MODEL)]
+_FROM = "Start from a finished run's weights. An encoder can also start from a model's folder or a hub's name."
 Yes = Annotated[bool, Option("--yes", "-y", help="Delete without asking.")]
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="Settings from a file.")]
 Set = Annotated[
@@ -142,7 +145,7 @@ def pretrain(
     recipe: Recipe,
     name: Name = "",
     release: Annotated[int | None, Option(metavar="N", min=1, help="By default, the newest.")] = None,
-    start_from: Annotated[str, Option("--from", metavar="RUN", help="Start from a finished run's weights.")] = "",
+    start_from: Annotated[str, Option("--from", metavar="RUN", help=_FROM)] = "",
     dry_run: Annotated[bool, Option("--dry-run", help="Only print its parameters, FLOPs and memory.")] = False,
     config: Config = None,
     assignments: Set = None,
@@ -152,6 +155,15 @@ def pretrain(
 
     job = _job(workspace, config, assignments, recipe=recipe, name=name, release=release, start_from=start_from)
     (planning.size_run if dry_run else running.execute)(job)
+
+
+@app.command()
+def tagger(config: Config = None, assignments: Set = None) -> None:
+    """Install spaCy's zh_core_web_sm, which the recipes of LERT and ERNIE need."""
+    from pipeline.annotate.install import install
+
+    _job(os.devnull, config, assignments)
+    print(install())
 
 
 @app.command()
@@ -167,6 +179,49 @@ def join(
 
     _job(os.devnull, config, assignments)
     resolve_name(JOIN)(folder.resolve())
+
+
+@app.command()
+def finetune(
+    model: Model,
+    task: Annotated[Path, Option(metavar="DIR", help=_TASK)],
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write scores.json and hf/.")],
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Fine-tune a model on a task, and score it."""
+    from pipeline.cli import tuning
+
+    tuning.finetune(model, task, out, _job(os.devnull, config, assignments).settings)
+
+
+@app.command()
+def predict(
+    model: Model,
+    file: Annotated[Path, Argument(metavar="FILE", help="Rows as a task has them. They need no labels.")],
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Print each row of a file with what a fine-tuned model says of it."""
+    from pipeline.cli import tuning
+
+    tuning.predict(model, file, _job(os.devnull, config, assignments).settings)
+
+
+@app.command()
+def evaluate(
+    models: Annotated[list[str], Argument(metavar="MODEL...", help=_MODEL)],
+    task: Annotated[list[Path], Option(metavar="DIR", help=f"{_TASK} Give it once for each.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where each model is kept.")] = Path("out/evaluation"),
+    seeds: Annotated[int, Option(metavar="N", min=1, help="Times to fine-tune each.")] = 3,
+    untrained: Annotated[bool, Option("--untrained", help="Add the first model with random weights.")] = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Fine-tune several models on several tasks, and print one table."""
+    from pipeline.cli import tuning
+
+    tuning.evaluate(models, task, seeds, untrained, out, _job(os.devnull, config, assignments).settings)
 
 
 @app.command()

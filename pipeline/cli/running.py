@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from pipeline.cli.output import print_table
-from pipeline.errors import WenmaiError
+from pipeline.errors import resumable
 from pipeline.graph import check, run_stage, stages_of
 from pipeline.job import Job
 from pipeline.workspace.lock import locked
@@ -13,11 +13,9 @@ from pipeline.workspace.parts import DECIDING, ON_REQUEST, parts_of
 
 
 def execute(job: Job) -> None:
-    try:
+    with resumable():
         check(job)
         _summarise(job, run_stages(job))
-    except KeyboardInterrupt:
-        raise WenmaiError("Interrupted. Finished work is kept: run the same command to go on.") from None
 
 
 def run_stages(job: Job) -> dict[str, float | None]:
@@ -36,7 +34,7 @@ def _summarise(job: Job, seconds: dict[str, float | None]) -> None:
     records, kept, dropped = _counts(job, seconds)
     rows = []
     for name, taken in seconds.items():
-        if name in ON_REQUEST and name not in kept and taken is None:
+        if name in (*ON_REQUEST, "annotate") and name not in kept and taken is None:
             continue
         lost = records - kept[name] if name in kept else None
         records = kept.get(name, records)

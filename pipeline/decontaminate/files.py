@@ -1,12 +1,10 @@
 """Which files of the task folders are evaluation sets."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from pipeline.errors import UsageError
-
-_EVALUATION = re.compile(r"(?:[^.].*[-_.])?(?:dev|test|valid|validation)(?:[-_.].*)?", re.IGNORECASE)
+from pipeline.tasks.files import is_split
 
 
 def evaluation_files(tasks: Iterable[str]) -> list[tuple[str, Path]]:
@@ -15,7 +13,7 @@ def evaluation_files(tasks: Iterable[str]) -> list[tuple[str, Path]]:
     for task in map(Path, tasks):
         if not task.exists():
             raise UsageError(f"decontaminate.tasks names {task}, which does not exist.")
-        files = sorted(p for p in task.rglob("*") if p.is_file() and _EVALUATION.fullmatch(p.name))
+        files = sorted(p for p in task.rglob("*") if is_split(p, "dev", "test"))
         if task.is_dir() and not files:
             raise UsageError(f"The task {task} has no `dev` or `test` file, so there is nothing to keep out.")
         found += [(f"{path.parent.name}/{path.name}", path) for path in files or [task]]

@@ -3,15 +3,13 @@
 Executors then need no hub, and the corpus does not change when the hub's copy does.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pipeline import hub
 from pipeline.errors import UsageError
 from pipeline.job import Job
 from pipeline.workspace import models
-from pipeline.workspace.storage import checksum
 
 
 def check(job: Job) -> None:
@@ -21,18 +19,16 @@ def check(job: Job) -> None:
 
 
 def identity(name: str) -> Any:
-    """What tells this model from another of the same name: the hub's commit, or the folder's files."""
+    """Refuses a model that cannot score."""
     import transformers
 
     if Path(name).is_absolute() and not Path(name).is_dir():
         raise UsageError(f"gpt.model: there is no folder {name}.")
-    with _loading(name):
+    with hub.loading(name, "gpt.model"):
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     if config.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
         raise UsageError(f"gpt.model: {name} is a {config.model_type} model, and no causal language model.")
-    if Path(name).is_dir():
-        return {path.name: checksum(path) for path in sorted(Path(name).iterdir()) if path.is_file()}
-    return Path(transformers.utils.cached_file(name, "config.json")).parent.name  # the cache names it for the commit
+    return hub.identity(name)
 
 
 def store(name: str, folder: Path) -> dict[str, Any]:
@@ -40,7 +36,7 @@ def store(name: str, folder: Path) -> dict[str, Any]:
     import transformers
 
     transformers.logging.disable_progress_bar()
-    with _loading(name):
+    with hub.loading(name, "gpt.model"):
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         model, found = transformers.AutoModelForCausalLM.from_pretrained(
             name, trust_remote_code=False, output_loading_info=True
@@ -57,12 +53,3 @@ def store(name: str, folder: Path) -> dict[str, Any]:
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return {"copied_from": name, "parameters": model.num_parameters()}
-
-
-@contextmanager
-def _loading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise UsageError(f"gpt.model: cannot load {name}. {cause}") from None

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from pipeline.readers.record import Record
 from pipeline.readers.rows import NoTextField, has_text_field
 
-_SEPARATORS = ",\t;|"
+SEPARATORS = ",\t;|"
 _ROWS_ABOVE_HEADER = 20
 
 
@@ -40,7 +40,7 @@ def csv_rows(file: TextIO, head: str, limit: int) -> Iterator[Any]:
 def _find_header(head: str) -> tuple[str, int]:
     """The separator, and the number of rows above the first one that names a text field."""
     starts = {}
-    for separator in _SEPARATORS:
+    for separator in SEPARATORS:
         with suppress(csv.Error):
             rows = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
             for above, row in enumerate(islice(rows, _ROWS_ABOVE_HEADER)):

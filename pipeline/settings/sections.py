@@ -200,6 +200,13 @@ class Tokenize(Section):
 Recompute = Literal["norms", "feed_forward", "layers"]
 
 
+class Annotate(Section):
+    tagger: ModelName = setting(
+        "zh_core_web_sm", "A spaCy pipeline with a tagger, parser and ner: a package or folder."
+    )
+    characters: int = setting(0, "How much of the release to annotate, at least. 0 takes the recipe's.", ge=0)
+
+
 class Train(Section):
     steps: int = setting(0, "Steps over all stacking stages. 0 takes the recipe's.", ge=0)
     tensor_parallel: int = setting(0, "Processes that share each layer and each sequence. 0 takes the recipe's.", ge=0)
@@ -213,6 +220,23 @@ class Train(Section):
     transformer_engine: bool = setting(True, "On GPUs, use Transformer Engine's layers if it is installed.")
     precision: Literal["auto", "fp32", "bf16"] = setting("auto", "`auto` is bf16 on a GPU, else fp32.")
     checkpoint_minutes: float = setting(10, "Time between checkpoints. Each stage also ends with one.", ge=0)
+    dialogues: FileNames = setting([], "For ERNIE 1.0's dialogue task. Empty takes the recipe's.")
+    triples: FileNames = setting([], "For ERNIE 3.0's knowledge task. Empty takes the recipe's.")
+    lexicons: FileNames = setting([], "Names that knowledge masking hides whole. Empty takes the recipe's.")
+
+    def is_bf16(self, gpu: bool) -> bool:
+        return self.precision == "bf16" or (self.precision == "auto" and gpu)
+
+
+class Finetune(Section):
+    epochs: float = setting(0, "Passes over `train`. 0 chooses by the task's kind and size. `train.steps` wins.", ge=0)
+    learning_rate: float = setting(0, "The highest rate. 0 chooses by the model's width.", ge=0)
+    batch: int = setting(32, "Sequences in a step.", ge=1)
+    length: int = setting(512, "Most tokens in a sequence, if the model takes so many.", ge=32)
+    examples: int = setting(0, "Train on a fixed sample of so many examples. 0 takes all.", ge=0)
+    seed: int = setting(1, "Of the head's weights, the order and the dropout.", ge=0, lt=1 << 31)
+    tower_only: bool = setting(False, "Leave the backbone of an ERNIE 3.0 as it is.")
+    untrained: bool = setting(False, "Start from random weights, to see what pre-training is worth.")
 
 
 class Slurm(Section):
@@ -248,10 +272,12 @@ class Settings(Section):
     gate: Gate = Gate()
     tokenizer: Tokenizer = Tokenizer()
     tokenize: Tokenize = Tokenize()
+    annotate: Annotate = Annotate()
     train: Train = Train()
+    finetune: Finetune = Finetune()
     slurm: Slurm = Slurm()
     spark: Spark = Spark()
 
 
 # These describe a machine or a run. A workspace remembers the other sections.
-PER_CALL = frozenset({"train", "slurm", "spark"})
+PER_CALL = frozenset({"annotate", "train", "finetune", "slurm", "spark"})

@@ -82,6 +82,8 @@ def amend(workspace: Workspace, number: int, remade: list[Remade]) -> int:
     """Returns how many documents the release's corpus has lost."""
     folder, release = workspace.release(number), workspace.manifest(number)
     parts = {one.part for one in remade}
+    if remade:
+        delete(workspace.annotations(number))  # they hold text, and a run that needs them makes them again
     _amend_shards(workspace.shards(number), remade)
     files = {name: entry for name, entry in release["files"].items() if corpus.part_name(name) not in parts}
     files |= linking.link(folder, {name: file for one in remade for name, file in one.corpus.items()})

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from pipeline.graph import STAGES
 from pipeline.release.linking import Stored
@@ -14,14 +15,12 @@ from pipeline.text import views
 from pipeline.text.chars import Chars
 from pipeline.tokens.encoding import Encoder
 from pipeline.tokens.indexed import KINDS, write_shard
-from pipeline.tokens.vocabulary import FILES
+from pipeline.tokens.vocabulary import FILES, SPLITS
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.mirror import pull
 from pipeline.workspace.outputs import Output
 from pipeline.workspace.storage import Files, Place, fingerprint
 from pipeline.workspace.tables import row_groups
-
-SPLITS = ("train", "validation")
 
 _encoder = lru_cache(maxsize=1)(Encoder)
 
@@ -47,12 +46,19 @@ class Tokenizing:
 
         def texts(split: str) -> Iterator[Chars]:
             for table in row_groups(corpus, ["text"]):
-                digests = np.array([digest(text) for text in table["text"].to_pylist()], np.uint64)
-                held_out = draw(digests, "validation", self.settings["seed"]) < self.settings["validation_share"]
+                held_out = is_held_out(digests_of(table), self.settings)
                 yield Chars.of(table["text"].filter(held_out == (split == "validation")), views.verbatim())
 
         counts = {s: write_shard(texts(s), encoder, {k: output.file(f"{s}.{k}") for k in KINDS}) for s in SPLITS}
         output.commit([f"{split}.{kind}" for split in SPLITS for kind in KINDS], counts=counts)
+
+
+def digests_of(table: pa.Table) -> np.ndarray:
+    return np.array([digest(text) for text in table["text"].to_pylist()], np.uint64)
+
+
+def is_held_out(digests: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:
+    return draw(digests, "validation", settings["seed"]) < settings["validation_share"]
 
 
 def files_of(part: str, output: Output) -> Stored:

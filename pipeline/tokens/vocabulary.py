@@ -18,34 +18,43 @@ FIRST_CHARACTER = FIRST_BYTE + 256
 # A token's marks. In a shard's .marks file each token has these two bits, the first token in a byte's lowest.
 WORD_START, SENTENCE_START = 1, 2
 
+SPLITS = ("train", "validation")
 LEXICON = "lexicon.json"
 FILES = ("tokenizer.json", "tokenizer_config.json", LEXICON)
 
 _SPECIAL = ["<pad>", "</s>", "<unk>", *(f"<extra_id_{i}>" for i in range(SENTINELS))]
+_MASKED_SPECIAL = ["[PAD]", "[SEP]", "[UNK]", "[CLS]", "[MASK]", *(f"[unused{i}]" for i in range(SENTINELS - 2))]
+_TEMPLATES = {
+    "closed": ("$A </s>", "$A </s> $B </s>"),  # T5
+    "opened": ("</s> $A", "</s> $A </s> $B"),  # GPT
+    "masked": ("[CLS] $A [SEP]", "[CLS] $A [SEP] $B:1 [SEP]:1"),  # BERT
+}
 
 
-def write_tokenizer(pieces: list[str], folder: Path, for_prompts: bool = False) -> int:
-    """`pieces` are the characters and words. Returns the size of the vocabulary.
-
-    `</s>` closes a text or, for a model that continues prompts, opens it.
-    """
-    tokens = [*_SPECIAL, *(f"<0x{byte:02X}>" for byte in range(256)), *pieces]
+def write_tokenizer(pieces: list[str], folder: Path, manner: str = "closed") -> int:
+    """`pieces` are the characters and words, and `manner` one of `_TEMPLATES`. Returns the size of the vocabulary."""
+    special = _MASKED_SPECIAL if manner == "masked" else _SPECIAL
+    tokens = [*special, *(f"<0x{byte:02X}>" for byte in range(256)), *pieces]
     vocabulary = {token: index for index, token in enumerate(tokens)}
-    tokenizer = Tokenizer(models.BPE(vocabulary, [], unk_token="<unk>", byte_fallback=True))
-    tokenizer.add_special_tokens(_SPECIAL)
+    tokenizer = Tokenizer(models.BPE(vocabulary, [], unk_token=special[UNK], byte_fallback=True))
+    tokenizer.add_special_tokens(special)
     tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
-    templates = ("</s> $A", "</s> $A </s> $B") if for_prompts else ("$A </s>", "$A </s> $B </s>")
-    tokenizer.post_processor = processors.TemplateProcessing(*templates, [("</s>", EOS)])
+    added = [(token, index) for index, token in enumerate(special) if token in _TEMPLATES[manner][0]]
+    tokenizer.post_processor = processors.TemplateProcessing(*_TEMPLATES[manner], added)
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(folder / "tokenizer.json"))
     config = {
         "tokenizer_class": "PreTrainedTokenizerFast",
-        "pad_token": "<pad>",
-        "eos_token": "</s>",
-        "unk_token": "<unk>",
+        "pad_token": special[PAD],
+        "unk_token": special[UNK],
         "clean_up_tokenization_spaces": False,
         "model_input_names": ["input_ids", "attention_mask"],
     }
+    if manner == "masked":
+        config |= {f"{name}_token": f"[{name.upper()}]" for name in ("cls", "sep", "mask")}
+        config["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
+    else:
+        config["eos_token"] = special[EOS]
     write_json(folder / "tokenizer_config.json", config)
     return len(tokens)
 

@@ -149,6 +149,9 @@ class Workspace:
     def shards(self, release: int) -> Place:
         return self.release(release) / "shards"
 
+    def annotations(self, release: int) -> Place:
+        return self.release(release) / "annotations"
+
     @property
     def takedowns(self) -> Place:
         return self.root / "takedowns"

@@ -11,7 +11,7 @@ from pipeline.text.chars import Chars
 from pipeline.tokens.encoding import Encoder
 from pipeline.tokens.vocabulary import EOS, FIRST_BYTE, FIRST_CHARACTER, FIRST_SENTINEL, PAD, read_pieces
 from tests.pretraining.conftest import recipe_of, sentences, shards_of
-from training.data.examples import Data, Source, Windows
+from training.data.examples import Data, Windows
 from training.data.shards import Text, read_splits
 from training.data.spelling import Translation
 from training.objectives.causal import Causal
@@ -81,9 +81,9 @@ def test_shards_read_as_one_keep_every_token_and_boundary(shards):
 
 def test_a_pass_visits_every_window_once(shards):
     train, _ = read_splits(shards)
-    windows = Windows(Source(train, range(len(train) // 200 * 200)), 200, seed=0)
+    windows = Windows(range(len(train) // 200 * 200), 200, seed=0)
     first, second = (
-        [windows.read(start + number, 200).tokens.tolist() for number in range(windows.count)]
+        [train.read(at := windows.start(start + number), at + 200).tokens.tolist() for number in range(windows.count)]
         for start in (0, windows.count)
     )
     assert (

@@ -13,7 +13,8 @@ import transformers
 from tests.pretraining.conftest import KINDS, layout_for, recipe_of
 from training import sizing
 from training.export.converting import llama, t5
-from training.export.writing import export, read_weights
+from training.export.reading import read_weights
+from training.export.writing import export
 from training.model.deepnorm import deepnorm
 from training.muon import orthogonalised
 from training.order import Order

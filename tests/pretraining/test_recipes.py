@@ -5,8 +5,8 @@ from pipeline.errors import UsageError
 from pipeline.settings.sections import Train
 from tests.pretraining.conftest import recipe_of
 from training import sizing
+from training.catalogue import load_recipe
 from training.layout import choose_layout
-from training.recipe import load_recipe
 
 
 @pytest.mark.parametrize(

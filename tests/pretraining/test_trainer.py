@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from pipeline.errors import WenmaiError
 from pipeline.settings.sections import Slurm
 from tests.pretraining.conftest import finish, layout_for
-from training.export.writing import read_weights
+from training.export.reading import read_weights
 from training.launch import train
 from training.layout import count_gpus
 from training.run import Run

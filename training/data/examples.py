@@ -1,10 +1,11 @@
 """Which text each example is made from."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from training.objectives.choice import objective_of
 from training.objectives.example import Example, Objective, usual_characters
 from training.recipe import Recipe
 
+Tokens = TypeVar("Tokens", bound=Sized)
 _LONG_WORD_TOKEN = 2  # characters to read for each token of an example in words
 
 
@@ -28,13 +30,17 @@ class Source:
     share: float = 1
     translation: Translation | None = None
 
+    def read(self, start: int, length: int) -> Text:
+        text = self.shards.read(start, min(start + length, self.span.stop))
+        return self.translation(text) if self.translation else text
+
 
 class Windows:
     """Places in a source, a stride apart. Each pass visits all of them, in a new order."""
 
-    def __init__(self, source: Source, stride: int, seed: int) -> None:
-        self._source, self._stride, self._seed = source, stride, seed
-        self.count = max(1, len(source.span) // stride)
+    def __init__(self, span: range, stride: int, seed: int) -> None:
+        self._span, self._stride, self._seed = span, stride, seed
+        self.count = max(1, len(span) // stride)
         self._order: Callable[[int], tuple[int, int, int]] = lru_cache(2)(self._draw_order)
 
     def _draw_order(self, epoch: int) -> tuple[int, int, int]:
@@ -43,15 +49,23 @@ class Windows:
         leap = int(self.count * rng.uniform(0.6, 0.64)) + 1
         while math.gcd(leap, self.count) != 1:
             leap += 1
-        slack = max(0, len(self._source.span) - self.count * self._stride)
+        slack = max(0, len(self._span) - self.count * self._stride)
         return leap, int(rng.integers(self.count)), int(rng.integers(slack + 1))
 
-    def read(self, number: int, length: int) -> Text:
+    def start(self, number: int) -> int:
         leap, first, shift = self._order(number // self.count)
-        shards, span, translation = self._source.shards, self._source.span, self._source.translation
-        start = span.start + shift + (first + leap * number) % self.count * self._stride
-        text = shards.read(start, min(start + length, span.stop))
-        return translation(text) if translation else text
+        return self._span.start + shift + (first + leap * number) % self.count * self._stride
+
+
+def source_of(number: int, shares: list[float]) -> tuple[int, int]:
+    """The sources take turns, so that any run of examples has their shares. Also gives the number within the one."""
+    for index in range(len(shares) - 1):
+        share = shares[index] / sum(shares[index:])
+        before = math.floor(number * share)
+        if math.floor((number + 1) * share) > before:
+            return index, before
+        number -= before
+    return len(shares) - 1, number
 
 
 class Examples:
@@ -62,8 +76,8 @@ class Examples:
         self._words, self._word_share = words, word_share if words else 0
         # Examples differ in how much text they take. With the mean for a stride, a pass is about all the text once.
         stride = round(usual_characters(objective, self._word_share))
-        self._windows = [Windows(source, stride, seed) for source in sources]
-        self._shares = [source.share for source in sources]
+        self._windows = [Windows(source.span, stride, seed) for source in sources]
+        self._sources, self._shares = sources, [source.share for source in sources]
 
     def __len__(self) -> int:
         """Examples in one pass over every source."""
@@ -71,37 +85,28 @@ class Examples:
 
     def __getitem__(self, number: int) -> Example:
         """Its `used` counts stored tokens, which are characters."""
-        windows, own_number = self._source_of(number)
+        index, own_number = source_of(number, self._shares)
+        source, start = self._sources[index], self._windows[index].start(own_number)
         rng = np.random.default_rng([self._seed, 1, number])
         place = (number % self._batch + rng.random()) / self._batch
         if not self._words or rng.random() >= self._word_share:
-            return self.objective.example(windows.read(own_number, self.objective.window).tokens, place, rng)
-        text = windows.read(own_number, _LONG_WORD_TOKEN * self.objective.window)
+            return self.objective.example(source.read(start, self.objective.window).tokens, place, rng)
+        text = source.read(start, _LONG_WORD_TOKEN * self.objective.window)
         tokens, starts = self._words.join(text)
         pieces, used = self.objective.example(tokens, place, rng)
         return Example(pieces, int(np.append(starts, len(text.tokens))[used]))
-
-    def _source_of(self, number: int) -> tuple[Windows, int]:
-        """The sources take turns, so that any run of examples has their shares. Also gives the number within one."""
-        for index, windows in enumerate(self._windows[:-1]):
-            share = self._shares[index] / sum(self._shares[index:])
-            before = math.floor(number * share)
-            if math.floor((number + 1) * share) > before:
-                return windows, before
-            number -= before
-        return self._windows[-1], number
 
 
 class Data:
     def __init__(self, recipe: Recipe, own: Path, blended: list[Path]) -> None:
         """The folders have shards. `blended` is in the order of the recipe's blend."""
-        pieces, shares = read_pieces(own, words=recipe.data.word_share > 0), list(recipe.data.blend.values())
+        pieces, shares = recipe.data.pieces(own), list(recipe.data.blend.values())
         self.vocabulary_size = FIRST_CHARACTER + len(pieces)
         objective, batch = objective_of(recipe), recipe.data.batch
         train, held_out = [], []
         for folder, share in zip([own, *blended], [1 - sum(shares), *shares], strict=True):
             translation = None if folder == own else Translation(read_pieces(folder), pieces)
-            for_training, for_validation = _split(folder, objective.window)
+            for_training, for_validation = split(*read_splits(folder), objective.window, folder)
             train.append(Source(*for_training, share, translation))
             held_out.append(Source(*for_validation, share, translation))
         words = Words(pieces) if any(len(piece) > 1 for piece in pieces) else None
@@ -109,8 +114,8 @@ class Data:
         self.held_out = Examples(held_out, objective_of(recipe, held_out=True), batch, 0, None, 0)
 
 
-def _split(folder: Path, window: int) -> tuple[tuple[Shards, range], tuple[Shards, range]]:
-    train, held_out = read_splits(folder)
+def split(train: Tokens, held_out: Tokens, window: int, folder: Path) -> tuple[tuple[Tokens, range], ...]:
+    """What to train on and what to hold out, each with its stretch."""
     train_span, held_out_span = range(len(train)), range(len(held_out))
     if len(held_out) < window:  # a tiny corpus may draw no validation document
         cut = max(0, len(train) - max(len(train) // 50, window))

@@ -7,14 +7,13 @@ import transformers
 from torch import Tensor
 
 from pipeline.tokens.vocabulary import EOS, PAD
+from training.export.reading import Weights
 from training.model.constants import FARTHEST_POSITION, NORM_EPSILON, POSITION_BUCKETS, ROTARY_BASE, STACKS
 from training.model.deepnorm import deepnorm
 from training.recipe import Recipe
 
-Weights = dict[str, Tensor]
 
-
-def _unpack(packed: Tensor, heads: int, parts: int) -> list[Tensor]:
+def unpack(packed: Tensor, heads: int, parts: int) -> list[Tensor]:
     """Megatron keeps the query, key and value rows of each head together."""
     return [rows.flatten(0, 1) for rows in packed.unflatten(0, (heads, parts, -1)).unbind(1)]
 
@@ -68,12 +67,12 @@ def _t5_block(layer: Weights, heads: int, scale: float, norm: str) -> Iterator[t
     def attention(prefix: str, query: Tensor, key: Tensor, value: Tensor, out: Tensor) -> Iterator[tuple[str, Tensor]]:
         return zip((f"{prefix}.{name}" for name in "qkvo"), (query * scale, key, value, out), strict=True)
 
-    query, key, value = _unpack(layer["self_attention.linear_qkv"], heads, 3)
+    query, key, value = unpack(layer["self_attention.linear_qkv"], heads, 3)
     yield f"0.{norm}", layer["self_norm"]
     yield from attention("0.SelfAttention", query, key, value, layer["self_attention.linear_proj"])
     last = 1
     if "cross_attention.linear_q" in layer:
-        key, value = _unpack(layer["cross_attention.linear_kv"], heads, 2)
+        key, value = unpack(layer["cross_attention.linear_kv"], heads, 2)
         query, out = layer["cross_attention.linear_q"], layer["cross_attention.linear_proj"]
         yield f"1.{norm}", layer["cross_norm"]
         yield from attention("1.EncDecAttention", query, key, value, out)
@@ -103,7 +102,7 @@ def llama(weights: Weights, recipe: Recipe) -> Any:
     state["model.norm"] = weights["decoder_norm.weight"]
     for i in range(layers):
         layer = _under(weights, f"decoder_layers.{i}.")
-        attention = (*_unpack(layer["self_attention.linear_qkv"], shape.heads, 3), layer["self_attention.linear_proj"])
+        attention = (*unpack(layer["self_attention.linear_qkv"], shape.heads, 3), layer["self_attention.linear_proj"])
         feed_forward = (*layer["mlp.linear_fc1"].chunk(2), layer["mlp.linear_fc2"])
         block = {"input_layernorm": layer["self_norm"], "post_attention_layernorm": layer["mlp_norm"]}
         block |= zip((f"self_attn.{name}_proj" for name in "qkvo"), attention, strict=True)

@@ -76,10 +76,14 @@ class Layer(MegatronModule):
         return norm(torch.add(change, states, alpha=self.alpha)) if self.alpha else states + change
 
     def _chain(self, first: Callable[[Tensor], Tensor], projection: Projection, states: Tensor) -> Tensor:
-        """`projection(first(states))`, with nothing of `first` stored: the backward pass runs it again."""
-        if self.recompute == "layers" or not torch.is_grad_enabled():
-            return projection(first(states))[0]
-        inner = CheckpointWithoutOutput(fp8=None)  # it takes even False for yes
-        result, _ = projection(inner.checkpoint(first, states))
-        inner.discard_output_and_register_recompute(result)
-        return result
+        return chained(first, projection, states, self.recompute)
+
+
+def chained(first: Callable[[Tensor], Tensor], projection: Projection, states: Tensor, recompute: Recompute) -> Tensor:
+    """`projection(first(states))`, with nothing of `first` stored: the backward pass runs it again."""
+    if recompute == "layers" or not torch.is_grad_enabled():
+        return projection(first(states))[0]
+    inner = CheckpointWithoutOutput(fp8=None)  # it takes even False for yes
+    result, _ = projection(inner.checkpoint(first, states))
+    inner.discard_output_and_register_recompute(result)
+    return result

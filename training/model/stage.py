@@ -9,14 +9,11 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.distributed as dist
 import torch.nn.functional as F
 from megatron.core import parallel_state, tensor_parallel
-from megatron.core.distributed import finalize_model_grads
 from megatron.core.enums import ModelType
-from megatron.core.extensions.transformer_engine import HAVE_TE
 from megatron.core.models.common.embeddings import RotaryEmbedding
-from megatron.core.transformer import MegatronModule, TransformerConfig
+from megatron.core.transformer import MegatronModule
 from megatron.core.transformer.utils import sharded_state_dict_default
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
@@ -24,6 +21,7 @@ from torch.utils.checkpoint import checkpoint
 from training.data.batch import Batch
 from training.layout import Layout, embedding_rows
 from training.model.attention import PositionBias, Reach
+from training.model.configuration import configure
 from training.model.constants import ROTARY_BASE, STACKS
 from training.model.deepnorm import deepnorm
 from training.model.layer import Layer, linears
@@ -34,46 +32,14 @@ from training.recipe import Recipe
 _COPIED_ACROSS_STAGES = ("embedding.", "encoder_bias.", "decoder_bias.")
 
 
-def _configure(recipe: Recipe, layout: Layout) -> TransformerConfig:
-    dtype = torch.bfloat16 if layout.bf16 else torch.float32
-    return TransformerConfig(
-        num_layers=layout.pipeline,  # Megatron only checks that it divides: `Stage` places the layers itself
-        hidden_size=recipe.model.hidden,
-        num_attention_heads=recipe.model.heads,
-        ffn_hidden_size=recipe.model.feed_forward,
-        gated_linear_unit=True,
-        activation_func=F.gelu if recipe.has_encoder else F.silu,
-        add_bias_linear=False,
-        transformer_impl="transformer_engine" if layout.transformer_engine and HAVE_TE else "local",
-        tensor_model_parallel_size=layout.tensor,
-        sequence_parallel=layout.tensor > 1,
-        pipeline_model_parallel_size=layout.pipeline,
-        variable_seq_lengths=True,
-        moe_token_dispatcher_type="alltoall",  # unused, but the default forbids variable lengths
-        bf16=layout.bf16,
-        params_dtype=dtype,
-        pipeline_dtype=dtype,
-        use_cpu_initialization=not layout.gpu,
-        perform_initialization=False,
-        calculate_per_token_loss=True,
-        finalize_model_grads_func=_finalize_gradients,
-    )
-
-
-def _finalize_gradients(chunks: list[nn.Module], *args: Any, **kwargs: Any) -> None:
-    finalize_model_grads(chunks, *args, **kwargs)
-    for module in chunks[0].modules():
-        if isinstance(module, PositionBias):
-            gradient = module.weight.main_grad  # type: ignore[attr-defined]
-            dist.all_reduce(gradient, group=parallel_state.get_pipeline_model_parallel_group())
-
-
 class Stage(MegatronModule):
     model_type = ModelType.encoder_or_decoder
     share_embeddings_and_output_weights = True
 
     def __init__(self, recipe: Recipe, stacking_stage: int, vocabulary_size: int, layout: Layout) -> None:
-        super().__init__(config := _configure(recipe, layout))
+        gating = {"gated_linear_unit": True, "activation_func": F.gelu if recipe.has_encoder else F.silu}
+        config = configure(recipe.model, layout, **gating, add_bias_linear=False, sequence_parallel=layout.tensor > 1)
+        super().__init__(config)
         self.pre_process = parallel_state.is_pipeline_first_stage()
         self.post_process = parallel_state.is_pipeline_last_stage()
         self.has_encoder, self.vocabulary_size, self.layout = recipe.has_encoder, vocabulary_size, layout

@@ -25,11 +25,15 @@ def initialise(stage: Stage, recipe: Recipe) -> None:
             shard.data.copy_(_drawn(shard.key, shard.global_shape, recipe)[shard.global_slice()])
 
 
+def normal(name: str, shape: tuple[int, ...], seed: int) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(zlib.crc32(f"{seed}/{name}".encode())))
+
+
 def _drawn(name: str, shape: tuple[int, int], recipe: Recipe) -> Tensor:
     stack, final = name.partition("_")[0], recipe.schedule.stages[-1]
     if name.endswith("_bias.weight"):
-        return _nearness(recipe.model.heads, stack == "decoder")
-    weight = torch.randn(shape, generator=torch.Generator().manual_seed(zlib.crc32(f"{recipe.seed}/{name}".encode())))
+        return nearness(recipe.model.heads, stack == "decoder")
+    weight = normal(name, shape, recipe.seed)
     if recipe.model.norm == "deep" and "_layers." in name:
         return _for_deepnorm(weight, name, recipe.model.heads, deepnorm(recipe, stack).beta)
     if name.endswith(("linear_proj.weight", "linear_fc2.weight")):  # these add to the residual stream
@@ -37,7 +41,7 @@ def _drawn(name: str, shape: tuple[int, int], recipe: Recipe) -> Tensor:
     return weight * (3 * recipe.model.hidden) ** -0.5
 
 
-def _nearness(heads: int, causal: bool) -> Tensor:
+def nearness(heads: int, causal: bool) -> Tensor:
     """Heads start out preferring near tokens, each to its own degree. From zero, T5 is slow to learn word order."""
     ahead = torch.arange(-FARTHEST_POSITION, 1 if causal else FARTHEST_POSITION + 1)
     distance = torch.zeros(POSITION_BUCKETS).scatter_reduce(

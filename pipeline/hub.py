@@ -1,0 +1,53 @@
+"""Models that the user names: by a hub's name, a folder, or an address in an object store."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from upath import UPath
+
+from pipeline.errors import UsageError
+from pipeline.workspace.storage import checksum, copy, sizes_under
+
+
+@contextmanager
+def located(name: str) -> Iterator[str]:
+    """Yield what transformers can load. The folder of a run, or of `finetune`, stands for the `hf/` in it."""
+    folder = UPath(name) if "://" in name else Path(name).expanduser()
+    folder = folder / "hf" if (folder / "hf" / "config.json").exists() else folder
+    if not (folder / "config.json").exists():
+        if folder.exists():
+            raise UsageError(f"{name} is no model: it has neither config.json nor a finished hf/.")
+        if name.startswith((".", "/", "~")) or name.count("/") > 1:
+            raise UsageError(f"There is no folder {name}.")
+        yield name
+    elif "://" not in name:
+        yield str(folder.absolute())
+    else:
+        with tempfile.TemporaryDirectory(prefix="wenmai-") as scratch:
+            for file in sizes_under(folder):
+                copy(folder / file, Path(scratch, file))
+            yield scratch
+
+
+def identity(source: str) -> Any:
+    """What tells this model from another of the same name: the hub's commit, or the folder's files."""
+    import transformers
+
+    if Path(source).is_dir():
+        return {path.name: checksum(path) for path in sorted(Path(source).iterdir()) if path.is_file()}
+    return Path(transformers.utils.cached_file(source, "config.json")).parent.name  # the cache names it for the commit
+
+
+@contextmanager
+def loading(source: str, setting: str = "") -> Iterator[None]:
+    """Makes one message of what transformers raises."""
+    from safetensors import SafetensorError
+
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise UsageError(f"{f'{setting}: cannot' if setting else 'Cannot'} load {source}. {cause}") from None

@@ -1,0 +1,1 @@
+"""Labelled tasks: their files, and the examples in them."""

@@ -1,0 +1,1 @@
+"""The network, from Megatron's parallel matrices."""

@@ -1,0 +1,58 @@
+"""Features as padded tensors, and a model's outputs for them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from pipeline.progress import bar
+
+IGNORED = -100  # the label that transformers' losses pass over
+_TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32768}
+
+Feature = dict[str, Any]
+
+
+def features_of(encoded: Any, tokenizer: Any) -> list[Feature]:
+    """What the model takes of a tokenizer's output, by sequence."""
+    names = [name for name in tokenizer.model_input_names if name in encoded]
+    return [dict(zip(names, values, strict=True)) for values in zip(*(encoded[name] for name in names), strict=True)]
+
+
+def padded(features: Sequence[Feature], pad: int, side: str = "right") -> dict[str, torch.Tensor]:
+    batch = {}
+    for name, first in features[0].items():
+        values = [feature[name] for feature in features]
+        if isinstance(first, list):
+            filler = {"input_ids": pad, "labels": IGNORED}.get(name, 0)
+            batch[name] = pad_sequence([torch.tensor(v, dtype=torch.long) for v in values], True, filler, side)
+        else:
+            batch[name] = torch.tensor(values)
+    return batch
+
+
+def outputs(
+    model: Any, features: Sequence[Feature], read: Callable[[dict[str, torch.Tensor]], Any], side: str = "right"
+) -> list[Any]:
+    """`read(batch)` has a row for each feature. Features of like length go together, so that little is padding."""
+    found: list[Any] = [None] * len(features)
+    model.eval()
+    with torch.inference_mode(), bar("predict", len(features), even=False) as update:
+        done = 0
+        for group in _groups([len(feature["input_ids"]) for feature in features], _TOKENS_AT_ONCE[model.device.type]):
+            batch = padded([features[i] for i in group], model.config.pad_token_id, side)
+            rows = read({name: tensor.to(model.device) for name, tensor in batch.items()}).cpu()
+            for index, row in zip(group, rows, strict=True):
+                found[index] = row
+            update(done := done + len(group), "")
+    return found
+
+
+def _groups(lengths: list[int], tokens: int) -> Iterator[list[int]]:
+    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    start = 0
+    while start < len(order):
+        size = max(1, tokens // max(lengths[order[start]], 1))
+        yield order[start : start + size]
+        start += size
