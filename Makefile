@@ -1,4 +1,6 @@
 BIN := .venv/bin
+# tests/conftest.py divides the tests between the two processes.
+IN_TWO := -n 2 --dist loadgroup
 
 # make run INPUT=crawl/ REFERENCE=prose/ [OUT=folder] [ARGS="--set train.steps=2000"]
 OUT := $(if $(INPUT),out/run,out/demo)
@@ -20,10 +22,10 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest $(IN_TWO)
 
 test-all: lint
-	$(BIN)/pytest -m ""
+	$(BIN)/pytest $(IN_TWO) -m ""
 
 airflow: setup
 	@bash infra/airflow.sh

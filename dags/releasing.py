@@ -10,7 +10,7 @@ from dags.stage_tasks import Order, stage_tasks, working_on
 from pipeline.graph import CORPUS_STAGES
 from pipeline.progress import log
 
-_SHARED_FIELDS = ("recipe", "settings", "config", "s3_connection")
+_SHARED_FIELDS = ("recipe", "settings", "config", "s3_connection", "spark_connection")
 
 
 @task

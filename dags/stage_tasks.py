@@ -118,6 +118,7 @@ def _run(name: str, order: Order, group: list[int] | None = None) -> None:
         job = replace(job, group=(group[0], group[1])) if group else job
         stage = STAGES[name]
         if stage.entry.startswith("spark_jobs.") and (not stage.wanted or resolve_name(stage.wanted)(job)):
-            spark.submit(job, name, order["form"]["spark_connection"])
+            connection = order["form"]["spark_connection"]
+            spark.submit(job if job.until else spark.on_connection(job, connection), name, connection)
         else:
             run_stage(job, name)

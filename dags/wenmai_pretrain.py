@@ -18,9 +18,8 @@ FORM = forms.form(
     name=forms.text("Run", "The run to start or resume. By default, the recipe's name."),
     release=forms.number("Release", "By default, the newest that the gate does not hold."),
     accept=forms.switch("Accept", "Accept the release, or the newest, even if the gate has held it."),
-    start_from=forms.text("Start from", "A finished run whose weights to start from."),
+    start_from=forms.text("Start from", "A finished run. An encoder can also start from a model's folder or name."),
 )
-del FORM["spark_connection"]
 
 
 def training_job(params: forms.Params) -> Job:

@@ -4,6 +4,15 @@ from pathlib import Path
 
 import pytest
 
+_WITHOUT_SPARK = ("pretraining", "encoders", "finetuning")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """One process has the Spark session and the demo workspace, and the other has the tests of training."""
+    for item in items if config.pluginmanager.hasplugin("xdist") else ():
+        item.add_marker(pytest.mark.xdist_group("training" if item.path.parent.name in _WITHOUT_SPARK else "corpus"))
+
 
 @pytest.fixture(scope="session")
 def shared():

@@ -10,6 +10,7 @@ from training.recipe import Depth
 
 # The embedding has a multiple of this many rows under every layout, so that checkpoints reshard.
 _VOCABULARY_MULTIPLE = 128
+_BUILDERS = 4  # for each GPU. A CPU that trains has no time to spare for them
 
 
 class Layout(BaseModel):
@@ -23,6 +24,7 @@ class Layout(BaseModel):
     recompute: Recompute
     transformer_engine: bool
     checkpoint_minutes: float
+    builders: int
 
     @property
     def processes(self) -> int:
@@ -91,4 +93,5 @@ def choose_layout(recipe: AnyRecipe, settings: Train, gpus: int, group: int = 1)
         recompute=settings.recompute,
         transformer_engine=settings.transformer_engine and gpus > 0,
         checkpoint_minutes=settings.checkpoint_minutes,
+        builders=_BUILDERS * (gpus > 0) if settings.builders < 0 else settings.builders,
     )

@@ -4,7 +4,7 @@ import gc
 import math
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +41,12 @@ def train(order: Order, stop: Callable[[], bool]) -> None:
     require_room(plan.recipe, data.vocabulary_size, order.layout)
     meter = Meter(order.layout)
     for number in range(1, order.last_stage + 1):
-        if not run.finished(number) and not _train_stage(run, order, data, number, meter, stop):
-            return
+        if run.finished(number):
+            continue
+        with closing(prepare(run, order.layout, data, number)) as trainer:
+            if not _train_stage(run, order, trainer, data.vocabulary_size, meter, stop):
+                return
+        del trainer
         gc.collect()  # Megatron's hooks keep the shallower model alive in a cycle
 
 
@@ -64,17 +68,18 @@ def prepare(run: Run, layout: Layout, data: Any, number: int) -> Stepper:
     return trainer
 
 
-def _train_stage(run: Run, order: Order, data: Any, number: int, meter: Meter, stop: Callable[[], bool]) -> bool:
+def _train_stage(
+    run: Run, order: Order, trainer: Stepper, vocabulary_size: int, meter: Meter, stop: Callable[[], bool]
+) -> bool:
     """Whether it got to the end."""
-    schedule, done = run.plan().recipe.schedule, run.step()
+    schedule, number, done = trainer.schedule, trainer.number, run.step()
     end, evaluate_every = schedule.bounds()[number], _LOG_EVERY * max(1, schedule.steps // _EVALUATIONS // _LOG_EVERY)
-    trainer = prepare(run, order.layout, data, number)
     spent = before = checkpoints.spent(run, done)
     labels = {"stage": number, "layers": [trainer.stage.depth.encoder, trainer.stage.depth.decoder]}
     untrained, saved = {} if done else trainer.held_out(), time.monotonic()
     order.started.touch()
 
-    with journal_of(run, number, data.vocabulary_size) if dist.get_rank() == 0 else nullcontext() as journal:
+    with journal_of(run, number, vocabulary_size) if dist.get_rank() == 0 else nullcontext() as journal:
         for step in range(done + 1, end + 1):
             started = time.monotonic()
             outcome = trainer.step(step - 1)

@@ -35,6 +35,9 @@ class Stepper:
         """For a line of the metrics: `eval_loss`, and whatever else it measures."""
         raise NotImplementedError
 
+    def close(self) -> None:
+        """After the last step, or a failure."""
+
     def begin(self, rate: float, idle: tuple[str, ...] = ()) -> None:
         self._rate = rate
         self.optimiser.set_rate(rate, idle)

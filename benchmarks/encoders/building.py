@@ -46,9 +46,7 @@ def main(workspace: Path) -> None:
             for step, task in enumerate(data.turns):
                 data.passes(int(task), step, range(data.recipe.data.batch), layout.micro_batch)
             whole, building = np.diff([*times, time.process_time()])
-            print(
-                f"{run.folder.name}: {1000 * whole / _STEPS:.0f} ms a step, slowed by {building / (whole - building):.1%}"
-            )
+            print(f"{run.folder.name}: {whole / _STEPS:.3f} s a step, slowed by {building / (whole - building):.1%}")
 
 
 if __name__ == "__main__":

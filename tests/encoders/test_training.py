@@ -12,10 +12,10 @@ import torch
 import torch.nn.functional as F
 import transformers
 
-from pipeline.errors import UsageError
+from pipeline.errors import UsageError, WenmaiError
 from pipeline.settings.sections import Slurm, Train
 from tests.encoders.conftest import LEXICON, RECIPES, TEXTS
-from tests.pretraining.test_trainer import ALIKE, SAME, interrupted_copy, losses
+from tests.pretraining.test_trainer import ALIKE, SAME, interrupted_copy, losses, once_logged, workers
 from training.encoders import sizing
 from training.encoders.data.batches import Batches
 from training.encoders.starting import Earlier, Pretrained
@@ -288,6 +288,21 @@ def test_a_layout_resumes_with_the_losses_of_one_process(trained, monkeypatch, n
     run = interrupted_copy(trained(name), 10)
     train(run, choose_layout(run.plan().recipe, Train(**settings), 0), 1, Slurm())
     assert losses(run) == pytest.approx(losses(trained(name)), abs=10 * ALIKE)
+
+
+@pytest.mark.slow
+def test_examples_that_are_built_ahead_are_the_same_and_sigterm_to_every_process_still_saves(ask, new_run):
+    run, unbroken = (new_run("ernie1", schedule={"steps": 200}) for _ in range(2))
+    layout = choose_layout(run.plan().recipe, Train(builders=2, precision="fp32", data_parallel=1), count_gpus(Slurm()))
+    signalled = []
+    once_logged(run, 20, lambda: signalled.extend(process.terminate() for process in workers()))
+    with pytest.raises(WenmaiError, match="Stopped by SIGTERM"):
+        train(run, layout, 1, Slurm())
+    assert len(signalled) == 3
+    assert 20 <= run.step() < 200
+    train(run, layout, 1, Slurm())
+    assert not workers()
+    assert losses(run) == pytest.approx(losses(ask("train", unbroken)), abs=100 * ALIKE)
 
 
 @pytest.mark.slow

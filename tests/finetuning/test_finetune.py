@@ -40,6 +40,15 @@ MODELS = {
 }
 
 
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """For models this small, a second one only waits."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 def row(kind, rng):
     def filler(most):
         return "".join(rng.choices(FILLER, k=rng.randint(1, most)))

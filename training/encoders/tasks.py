@@ -21,6 +21,8 @@ from training.encoders.recipe import EncoderRecipe
 
 def objectives_of(recipe: EncoderRecipe, copies: Path | None = None) -> dict[str, list[Objective]]:
     """By task. A run has `copies` of the user's files."""
+    if len(files := own_files(recipe)) > len({path.name for path in files}):
+        raise UsageError("Two of the recipe's objectives are in files of the same name. Rename one.")
     tasks = {name: [_objective(entry, copies) for entry in task.objectives] for name, task in recipe.tasks.items()}
     for name, objectives in tasks.items():
         if fault := next(filter(None, (_fault(o, objectives[:i], recipe) for i, o in enumerate(objectives))), None):

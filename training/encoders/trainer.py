@@ -1,5 +1,6 @@
 """An encoder's step, which trains one task, and its held-out losses."""
 
+import signal
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -20,8 +21,6 @@ from training.encoders.turns import phases
 from training.layout import Layout
 from training.stepping import Outcome, Stepper
 
-_BUILDERS = 4  # processes that build examples ahead for each GPU. A CPU has no time to spare for them
-
 
 class EncoderTrainer(Stepper):
     def __init__(self, number: int, done: int, data: Batches, layout: Layout, start: Path) -> None:
@@ -34,7 +33,13 @@ class EncoderTrainer(Stepper):
         share, rank = data.recipe.data.batch // layout.data, parallel_state.get_data_parallel_rank()
         self._mine = range(rank * share, (rank + 1) * share)
         steps: Any = range(done, data.recipe.schedule.bounds()[number])
-        self._ahead = iter(DataLoader(steps, None, collate_fn=self._build, num_workers=_BUILDERS * layout.gpu))
+        ahead = DataLoader(
+            steps, None, collate_fn=self._build, num_workers=layout.builders, worker_init_fn=_outlast_sigterm
+        )
+        self._ahead = iter(ahead)
+
+    def close(self) -> None:
+        del self._ahead  # which stops its processes
 
     def _build(self, step: Any) -> list[Batch]:
         return self._data.passes(int(self._data.turns[step]), step, self._mine, self.layout.micro_batch)
@@ -83,6 +88,11 @@ class EncoderTrainer(Stepper):
     def _summed(self, values: Tensor) -> Tensor:
         dist.all_reduce(values, group=parallel_state.get_data_parallel_group())
         return values
+
+
+def _outlast_sigterm(builder: int) -> None:
+    """A scheduler sends it to every process, and the trainer still has a step to finish and save."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
 def _forward(scales: Tensor, batches: Iterator[Batch], model: Any) -> tuple[Tensor, Any]:
