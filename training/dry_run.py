@@ -9,8 +9,10 @@ from pipeline.workspace.mirror import pull
 from pipeline.workspace.storage import MANIFEST, read_manifest
 from training import sizing
 from training.catalogue import AnyRecipe
+from training.encoders.recipe import EncoderRecipe
 from training.family import sizing_of
 from training.layout import count_gpus
+from training.planning import inherited_vocabulary
 from training.pretrain import layout_of, recipe_of
 from training.recipe import Recipe
 from training.staging import fetch_run
@@ -22,6 +24,8 @@ def tables(job: Job) -> list[Table]:
     recipe = recipe_of(job, run := fetch_run(job.workspace.run(job.run_name)))
     sizes = sizing_of(recipe)
     size, corpus = _vocabulary_and_corpus(job, recipe)
+    if isinstance(recipe, EncoderRecipe) and (job.start_from or run.exists()):
+        size = inherited_vocabulary(job, run)
     steps = sizing.steps_by_stage(recipe.schedule)
     flops = list(map(mul, steps, sizes.flops_by_stage(recipe, size)))
     stages: list[tuple[Any, ...]] = [

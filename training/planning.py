@@ -1,5 +1,6 @@
 """Decides what a new run is pinned to, and refuses a call that contradicts what an old one is."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,17 @@ def pin(job: Job, run: Run) -> Plan:
         write_inputs(run, plan.recipe, shards, _start(job) if job.start_from else None)
     run.pin(plan)
     return plan
+
+
+def inherited_vocabulary(job: Job, run: Run) -> int:
+    """The size of an encoder's, if it is pinned already or comes with the model that it starts from."""
+    from training.encoders.data.example import Vocabulary
+
+    if run.exists():
+        return Vocabulary(run.inputs).size
+    with tempfile.TemporaryDirectory(prefix="wenmai-") as scratch:
+        _start(job).write_tokenizer(Path(scratch))
+        return Vocabulary(Path(scratch)).size
 
 
 def _earlier(job: Job) -> Run:

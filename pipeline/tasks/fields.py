@@ -9,7 +9,8 @@ from pipeline.tasks.example import Kind
 
 _PAIRS = (
     ("text_a", "text_b"), ("sentence1", "sentence2"), ("text1", "text2"), ("premise", "hypothesis"),
-    ("question1", "question2"), ("query", "title"), ("keyword", "abst"), ("句子1", "句子2"), ("文本1", "文本2"),
+    ("question1", "question2"), ("query", "title"), ("keyword", "abst"),
+    ("question", "sentence"), ("query", "text"), ("query", "content"), ("query", "document"), ("句子1", "句子2"), ("文本1", "文本2"),
 )  # fmt: skip
 _TEXTS = (
     "text",
@@ -27,7 +28,14 @@ _TEXTS = (
     "标题",
 )
 _LABELS = ("label", "labels", "category", "class", "sentiment", "标签", "类别", "分类", "情感")
-_SOURCES = (("source", "target"), ("src", "tgt"), ("input", "output"), ("text", "summary"), ("原文", "摘要"))
+_SOURCES = (
+    ("source", "target"),
+    ("src", "tgt"),
+    ("question", "answer"),
+    ("input", "output"),
+    ("text", "summary"),
+    ("原文", "摘要"),
+)
 FIELDS = {*_TEXTS, *_LABELS, *(name for pair in (*_PAIRS, *_SOURCES) for name in pair), "context", "question"}
 
 
@@ -42,7 +50,7 @@ class Fields:
 def fields_of(rows: list[dict[str, Any]], name: str, kind: Kind | None = None) -> Fields:
     """`kind` is that of the model that is to read the rows, which then need no gold."""
     first = rows[0]
-    has = {field for row in rows[:100] for field in row if any(r.get(field) not in (None, "") for r in rows[:100])}
+    has = {field for row in rows[:100] for field, value in row.items() if value not in (None, "")}
     label = next((field for field in _LABELS if field in has), None)
     text = next((field for field in _TEXTS if field in has), None)
     pair = next((pair for pair in _PAIRS if set(pair) <= has), None)
@@ -51,12 +59,14 @@ def fields_of(rows: list[dict[str, Any]], name: str, kind: Kind | None = None) -
         return Fields("answering", ("question", "context"), "answers" if "answers" in has else "answer")
     if text and ("entities" in has or isinstance(first.get("label"), dict) or kind == "tagging"):
         return Fields("tagging", (text,), "entities" if "entities" in has else "label")
-    if source and not (label and text):
+    if source and not label:
         return Fields("generation", source[:1], source[1])
     if (pair or text) and (label or kind):
         return Fields("pairs", pair, label) if pair else Fields("classification", (str(text),), label)
     if found := _by_content(rows, [field for field in first if field in has], kind):
         return found
+    if empty := [field for field in first if field in FIELDS and field not in has]:
+        raise UsageError(f"The field `{empty[0]}` of {name} is empty.")
     raise UsageError(
         f"Cannot tell what task {name} is from its fields: {', '.join(field[:40] for field in list(first)[:30])}. "
         "Name them `text` and `label`; `text_a`, `text_b` and `label`; `text` and `entities`; "
@@ -75,5 +85,6 @@ def _by_content(rows: list[dict[str, Any]], names: list[str], kind: Kind | None)
     if len(labels) > 1 or len(texts) not in (1, 2) or not (labels or kind):
         return None
     label = labels[0] if labels else None
-    is_header = label == str(label) and str(label).isdigit() and counts[str(label)][rows[0][label]] == 1
+    # A first label that no other row has is the column's name, unless it is a number.
+    is_header = bool(label and label.isdigit() and counts[label][top := rows[0][label]] == 1 and not top.isdigit())
     return Fields("pairs" if texts[1:] else "classification", tuple(texts), label, is_header)

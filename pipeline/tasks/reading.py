@@ -1,5 +1,7 @@
 """Turns rows into examples, and a folder into a task."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,8 @@ from pipeline.tasks.files import file_of
 from pipeline.tasks.rows import Row, read_rows
 
 _UNDECIDED = "-"  # the label of OCNLI's and CMNLI's rows that their annotators did not agree on
+_NUMBER = re.compile(r"-?\d{1,9}(\.0+)?([eE][-+]?\d\d?)?")
+_NO_LABEL = re.compile(r"|nan|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,13 +44,16 @@ def read_task(folder: Path) -> Task:
     if other != kind:
         raise UsageError(f"{first} is for {kind}, and {second} for {other}.")
     if kind in ("classification", "pairs"):
-        _check_labels({e.gold for e in train}, {e.gold for e in scored}, first, second, len(train))
+        _check_labels(Counter(e.gold for e in train), {e.gold for e in scored}, first, second)
     return Task(folder.resolve().name, kind, train, split, scored)
 
 
 def read_examples(path: Path, kind: Kind | None = None) -> tuple[Kind, list[Row], list[Example]]:
     rows = read_rows(path)
     fields = fields_of(rows, str(path), kind)
+    if kind is None:
+        header = ", below a header" * fields.skips_first
+        log.info("%s: %s from the fields %s%s", path.name, fields.kind, [*fields.inputs, fields.gold], header)
     rows, examples = rows[fields.skips_first :], []
     for number, row in enumerate(rows, 1):
         try:
@@ -71,12 +78,15 @@ def _labelled(path: Path, kind: Kind | None = None) -> tuple[Kind, list[Example]
     return kind, decided
 
 
-def _check_labels(trained: set[str], scored: set[str], first: Path, second: Path, rows: int) -> None:
+def _check_labels(trained: Counter[str], scored: set[str], first: Path, second: Path) -> None:
+    rows = trained.total()
     if len(trained) < 2:
         raise UsageError(f"{first} needs at least two different labels.")
     if len(trained) > max(rows / 2, 20):
         raise UsageError(f"{first} has {len(trained):,} different labels in {rows:,} rows, so they are no classes.")
-    if unknown := sorted(scored - trained):
+    if once := [label for label, count in trained.items() if count == 1]:
+        log.warning("%s has labels on only one row, which may be slips: %s", first, once[:10])
+    if unknown := sorted(scored - trained.keys()):
         if len(unknown) == len(scored):
             raise UsageError(f"{second} has none of the labels of {first}: {unknown[0]!r} against {min(trained)!r}.")
         log.warning("%s has labels that are never trained on, which count as misses: %s", second, unknown[:10])
@@ -104,13 +114,16 @@ def _text(value: Any) -> str:
     return "，".join(value) if isinstance(value, list) else str(value)
 
 
-def _label(value: Any) -> str:
-    """A spreadsheet may have saved 1 as 1.0, and true as TRUE."""
+def _label(value: Any) -> str | None:
+    """A spreadsheet may have saved 1 as 1.0, true as TRUE, and nothing as NaN."""
     if isinstance(value, list | dict):
         raise ValueError("an example can have only one label")
     label = str(value).strip()
-    whole = label.removesuffix(".0")
-    return whole if whole.lstrip("-").isdigit() else label.lower() if label.lower() in ("true", "false") else label
+    if _NO_LABEL.fullmatch(label):
+        return None
+    if _NUMBER.fullmatch(label) and float(label).is_integer() and not (label.isascii() and label.isdigit()):
+        return str(int(float(label)))
+    return label.lower() if label.lower() in ("true", "false") else label
 
 
 def _with_mentions(text: str, target: Row) -> str:

@@ -54,6 +54,7 @@ SAVED = {
     "pandas": ("csv", table([("", "review", "label"), *((i, t, f"{label}.0") for i, (t, label) in enumerate(ROWS))])),
     "other names": ("csv", table([("留言", "好坏"), *ROWS])),
     "other keys": ("jsonl", lines({"n": i, "留言": t, "好坏": label} for i, (t, label) in enumerate(ROWS))),
+    "typed": ("tsv", "".join(f"{t}\t{('０', '1.00E+00')[int(label)]}\n" for t, label in ROWS)),
     "no header": ("tsv", "".join(f"{label}\t{t}\n" for t, label in ROWS)),
 }
 
@@ -147,6 +148,8 @@ def test_clues_undecided_rows_and_unlabelled_test_file_are_passed_over(tmp_path)
         ("jsonl", '{"turns": ["甲"], "topic": "乙"}\n', "Cannot tell what task .* turns, topic"),
         ("csv", "text,label\n甲,0\n乙,丙,1\n", "Row 2 of .* has 3 cells"),
         ("csv", 'text,label\n"甲,0\n乙,1\n', "quotation mark"),
+        ("csv", "text,label\n甲,0\n乙,#N/A\n丙,1\n", "Row 2 of .* has no label"),
+        ("csv", "text,label\n甲,\n", "The field `label` of .* is empty"),
         ("csv", "text,label\n甲,0\n乙,0\n", "at least two different labels"),
         ("csv", table([("text", "label"), *((f"第{n}", n / 7) for n in range(50))]), "so they are no classes"),
     ],

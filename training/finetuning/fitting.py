@@ -78,7 +78,7 @@ def fit(model: Any, features: list[Feature], kind: Kind, settings: Settings, fol
             model,
             arguments,
             partial(padded, pad=model.config.pad_token_id),
-            _in_order(features, steps, wanted.batch, wanted.seed),
+            in_order(features, steps, wanted.batch, wanted.seed),
             callbacks=[_Watch(update, settings.train.checkpoint_minutes)],
         )
         trainer.model_accepts_loss_kwargs = False  # many heads take the count of labels, and do not use it
@@ -87,7 +87,7 @@ def fit(model: Any, features: list[Feature], kind: Kind, settings: Settings, fol
     return {"steps": steps, "batch": wanted.batch, "learning_rate": rate}
 
 
-def _in_order(features: list[Feature], steps: int, batch: int, seed: int) -> list[Feature]:
+def in_order(features: list[Feature], steps: int, batch: int, seed: int) -> list[Feature]:
     """Of all passes, with like lengths together. The Trainer's own such order changes when it resumes."""
     lengths, generator = [len(feature["input_ids"]) for feature in features], torch.Generator().manual_seed(seed)
     passes = range(math.ceil(steps * batch / len(features)))
