@@ -8,7 +8,7 @@ from airflow.sdk import Param
 
 from pipeline.errors import UsageError
 from pipeline.job import Job
-from pipeline.settings.loading import parse
+from pipeline.settings.loading import Overrides, parse
 from pipeline.workspace.layout import Workspace
 
 Params = Mapping[str, Any]
@@ -51,9 +51,13 @@ def form(**fields: Param) -> dict[str, Any]:
     }
 
 
-def job_from(params: Params, *assignments: str, **fields: Any) -> Job:
+def overrides_from(params: Params, *assignments: str) -> Overrides:
     config = Path(params["config"]) if params["config"] else None
     overrides = parse(config, [*filter(str.strip, params["settings"] or []), *assignments])
     if "master" in overrides.get("spark", {}):
         raise UsageError("Under Airflow, spark.master comes from the Spark Connection. Leave it out of the settings.")
-    return Job(Workspace.at(params["out"]), overrides, **fields)
+    return overrides
+
+
+def job_from(params: Params, *assignments: str, **fields: Any) -> Job:
+    return Job(Workspace.at(params["out"]), overrides_from(params, *assignments), **fields)

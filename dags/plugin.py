@@ -1,9 +1,10 @@
-"""Adds the tab Results to a DAG run: its release's report, or its loss curves.
+"""Adds the tab Results to a DAG run: its release's report, its loss curves, or its student's table.
 
 The address names only the run. Which file is read follows from what the run's own tasks stored.
 """
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 from airflow.plugins_manager import AirflowPlugin
@@ -59,6 +60,9 @@ def _application() -> Any:
                 found = session.scalars(query).first()
                 return found and XComModel.deserialize_value(found)
 
+        if dag_id == "wenmai_distill":
+            report = Path(returned("distill") or "")
+            return HTMLResponse(report.read_bytes() if report.is_file() else _NOTHING, headers=_HEADERS)
         page = page_of(returned("check"), returned("summary")) if dag_id.startswith("wenmai_") else _NOTHING
         return HTMLResponse(page, headers=_HEADERS)
 

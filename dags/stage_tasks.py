@@ -29,13 +29,13 @@ _PARTS_IN_GROUP, _MOST_GROUPS = 8, 64
 
 @contextmanager
 def working_on(order: Order) -> Iterator[Job]:
-    with _mistakes_fail_at_once():
+    with mistakes_fail_at_once():
         connections.use_s3(order["form"]["s3_connection"])
         yield Job.from_json(order["job"])
 
 
 @contextmanager
-def _mistakes_fail_at_once() -> Iterator[None]:
+def mistakes_fail_at_once() -> Iterator[None]:
     """A mistake in the form would fail every retry too."""
     try:
         yield
@@ -51,7 +51,7 @@ def checked(make_job: Callable[[Params], Job | None], amend: Callable[[Params], 
     )
     def check_job() -> Order:
         context = get_current_context()
-        with _mistakes_fail_at_once():
+        with mistakes_fail_at_once():
             form = dict(amend(context["params"]))
             form["spark_connection"] = form.get("spark_connection") or connections.SPARK
             connections.use_s3(form["s3_connection"])

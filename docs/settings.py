@@ -18,8 +18,9 @@ min_characters = 200
 "spark.driver.memory" = "4g"
 ```
 
-A workspace remembers every section but `annotate`, `train`, `finetune`, `slurm` and `spark`. A new value is printed,
-and applies to all batches in the next release. To go back to a default, set it; an empty value unsets a file name.
+A workspace remembers every section but `annotate`, `train`, `finetune`, `distill`, `slurm` and `spark`. A new value is
+printed, and applies to all batches in the next release. To go back to a default, set it; an empty value unsets a file
+name.
 `preset=wenjin` sets [several at once](quality.md#the-preset-wenjin).
 
 A threshold changes only verdicts, so nothing is measured twice. Any other setting of a stage makes that stage, and

@@ -17,7 +17,7 @@ export SPARK_HOME=$("$root/.venv/bin/python" -c "$packages")/pyspark
 AIRFLOW_HOME=$scratch/airflow env/bin/python - <<'PYTHON'
 import sys
 
-import dags.wenmai_corpus, dags.wenmai_pretrain, pipeline, spark_jobs, training
+import dags.wenmai_corpus, dags.wenmai_distill, dags.wenmai_pretrain, pipeline, spark_jobs, training
 
 for package in (dags, pipeline, spark_jobs, training):
     assert package.__file__.startswith(sys.prefix), package.__file__

@@ -89,6 +89,7 @@ PREPARE_SPARK, SUBMITTED = "spark_jobs.session:prepare", "spark_jobs.submitted" 
 SIZING, JOIN = "training.dry_run:tables", "training.node:join"  # for `pretrain --dry-run`, and `join`
 FINETUNE, CHECK_FINETUNING = "training.finetuning.finetune:finetune", "training.finetuning.finetune:check"
 PREDICT = "training.finetuning.predict:predict"
+DISTILL, RANK = "training.distillation.distill:distill", "training.distillation.ranking:rank"
 
 
 def stages_until(last: str) -> list[Stage]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-_WITHOUT_SPARK = ("pretraining", "encoders", "finetuning")
+_WITHOUT_SPARK = ("pretraining", "encoders", "finetuning", "distillation")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -8,6 +8,7 @@ import urllib.error
 import urllib.request
 from email import message_from_bytes
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
 
@@ -18,6 +19,9 @@ from aiosmtpd.controller import Controller
 from pipeline.graph import CORPUS_STAGES, TRAINING_STAGES
 from tests.command import SMALL_SETTINGS, corpus, free_port, manifest, wait_until, wenmai
 from tests.common_crawl import Server, pages_of
+from tests.finetuning.made_up import model, task
+
+__all__ = ["model", "task"]
 
 OLD, NEW = "CC-MAIN-2026-47", "CC-MAIN-2026-51"
 DAGS = {"wenmai_corpus": CORPUS_STAGES, "wenmai_refresh": CORPUS_STAGES, "wenmai_pretrain": TRAINING_STAGES}
@@ -40,7 +44,8 @@ def test_a_dag_has_a_task_for_each_stage_wired_as_the_graph(monkeypatch, tmp_pat
 
 def test_parsing_the_dags_imports_nothing_heavy(tmp_path):
     heavy = "{'numba', 'pyarrow', 'pyspark', 'torch', 'sklearn'}"
-    code = f"import sys, {', '.join(f'dags.{name}' for name in DAGS)}, dags.plugin; print({heavy} & sys.modules.keys())"
+    modules = ", ".join(f"dags.{name}" for name in (*DAGS, "wenmai_distill", "plugin"))
+    code = f"import sys, {modules}; print({heavy} & sys.modules.keys())"
     printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"AIRFLOW_HOME": str(tmp_path)})
     assert printed.splitlines()[-1] == b"set()"
 
@@ -222,6 +227,33 @@ def test_a_scheduled_refresh_takes_a_second_crawl_through_faults_and_meets_the_g
         *s3.cat("bucket/refreshed/**/*.json").values(),
     ]
     assert not any(SECRET.encode() in data for data in written)
+
+
+@pytest.mark.slow
+def test_one_chain_pretrains_finetunes_distils_and_exports(airflow, browser, workspace, task, model, tmp_path):
+    small = {"task": str(task("pairs")), "out": str(tmp_path / "small"), "method": "multi-teacher"}
+    small |= {"student": str(model("bert")), "corpus": str(workspace)}
+    small["settings"] = ["train.steps=80", "finetune.learning_rate=0.002", "distill.general_examples=100"]
+    run = airflow.trigger(
+        "wenmai_pretrain", out=str(workspace), name="chain", settings=["train.steps=6"], distill=small
+    )
+    assert airflow.wait(run) == "success"
+    (distilling,) = airflow.runs("wenmai_distill")
+    assert airflow.wait(distilling) == "success"
+    assert json.loads((tmp_path / "small/teacher/hf/config.json").read_text())["model_type"] == "t5"
+    assert json.loads((tmp_path / "small/scores.json").read_text())["score"] > 0.9
+    assert (tmp_path / "small/onnx/model-int8.onnx").exists()
+    results(browser, airflow, distilling).get_by_role("cell", name="int4").wait_for()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec("zh_core_web_sm"), reason="needs `wenmai tagger`")
+def test_annotation_goes_through_spark_submit(airflow, workspace):
+    settings = ["train.steps=2", "annotate.characters=1"]
+    run = airflow.trigger("wenmai_pretrain", out=str(workspace), recipe="lert-demo", settings=settings)
+    assert airflow.wait(run) == "success"
+    assert "spark-submit" in airflow.log(run, "annotate")
+    assert (workspace / "runs/lert-demo/hf/config.json").exists()
 
 
 @pytest.mark.slow

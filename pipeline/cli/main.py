@@ -225,6 +225,50 @@ def evaluate(
 
 
 @app.command()
+def distill(
+    teacher: Annotated[str, Argument(metavar="TEACHER", help="A result of `finetune`, or any classifier.")],
+    method: Annotated[str, Option(metavar="NAME", help="kd, prune, autodisc, multi-teacher or virt.")],
+    task: Annotated[Path, Option(metavar="DIR", help=_TASK)],
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write scores.json, hf/, onnx/ and report.html.")],
+    student: Annotated[str | None, Option(metavar="MODEL", help="A BERT or ERNIE to start from.")] = None,
+    corpus: Annotated[str | None, Option(metavar="W", help="A workspace, whose text is learnt from first.")] = None,
+    keep: Annotated[float | None, Option(metavar="SHARE", help="Of the teacher's size. By default 0.1.")] = None,
+    budget_ms: Annotated[float | None, Option(metavar="MS", help="The p95 latency to stay within.")] = None,
+    candidates: Annotated[int, Option(metavar="N", help="Texts or pairs in one request.")] = 1,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Make a small model from a large one, and export it to ONNX."""
+    from pipeline.cli import tuning
+    from pipeline.distilling import Request
+
+    size = {"keep": keep, "budget_ms": budget_ms, "candidates": candidates}
+    request = Request.of(teacher=teacher, method=method, task=task, out=out, student=student, corpus=corpus, **size)
+    tuning.distill(request, _job(os.devnull, config, assignments).settings)
+
+
+@app.command()
+def rank(
+    model: Annotated[Path, Argument(metavar="DIR", help="A result of `distill --method virt`.")],
+    queries: Annotated[Path, Argument(metavar="QUERIES", help="A file with a text in each row or line.")],
+    cache: Annotated[Path, Option(metavar="DIR", help="Where the encoded documents are kept.")],
+    documents: Annotated[Path | None, Option(metavar="FILE", help="By default, those in the cache.")] = None,
+    top: Annotated[int, Option(metavar="N", min=1, help="Documents for each query.")] = 10,
+    label: Annotated[str, Option(metavar="NAME", help="Rank by its probability. Numbers rank as grades.")] = "",
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Print the best documents for each query. The documents are encoded only once."""
+    from pkgutil import resolve_name
+
+    from pipeline.cli.output import print_records
+    from pipeline.graph import RANK
+
+    threads = _job(os.devnull, config, assignments).settings.distill.threads
+    print_records(resolve_name(RANK)(model, queries, documents, cache, top, label, threads))
+
+
+@app.command()
 def demo(out: Out = "out/demo", config: Config = None, assignments: Set = None) -> None:
     """Make up a small crawl, and take it to an exported model."""
     from pipeline.cli.running import execute

@@ -1,4 +1,4 @@
-"""The commands `finetune`, `predict` and `evaluate`."""
+"""The commands for tasks: `finetune`, `predict`, `evaluate` and `distill`."""
 
 import re
 import statistics
@@ -8,8 +8,9 @@ from pkgutil import resolve_name
 from typing import Any
 
 from pipeline.cli.output import print_records, print_table
+from pipeline.distilling import HEADERS, Request, table_of
 from pipeline.errors import UsageError
-from pipeline.graph import CHECK_FINETUNING, FINETUNE, PREDICT
+from pipeline.graph import CHECK_FINETUNING, DISTILL, FINETUNE, PREDICT
 from pipeline.progress import log
 from pipeline.settings.sections import Settings
 from pipeline.tasks.reading import read_task
@@ -62,6 +63,13 @@ def evaluate(
     ]
     print_table(["model", "parameters", *headers], table)
     print(f"Points out of 100: {f'mean ± standard deviation over {seeds} seeds' if seeds > 1 else 'one seed'}.")
+
+
+def distill(request: Request, settings: Settings) -> None:
+    scores = resolve_name(DISTILL)(request, settings)
+    print_table(HEADERS, table_of(scores))
+    for what in ("hf", "onnx", "report.html"):
+        print(f"{what:12} {request.out / what}")
 
 
 def _short(model: str) -> str:

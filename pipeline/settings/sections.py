@@ -240,6 +240,24 @@ class Finetune(Section):
     untrained: bool = setting(False, "Start from random weights, to see what pre-training is worth.")
 
 
+class Distill(Section):
+    soft_share: float = setting(
+        0.5, "Of the loss, that the teachers' labels have. The gold ones have the rest.", ge=0, le=1
+    )
+    temperature: float = setting(2, "Of the teachers' labels.", gt=0)
+    general_examples: int = setting(20_000, "Most examples that are taken from `--corpus`.", ge=1)
+    sampled: int = setting(2, "autodisc: assistants in a step, beside the largest and the smallest.", ge=0)
+    tradeoff: float = setting(
+        0.2, "autodisc: the score that an assistant gains by leaving all of the teacher out.", ge=0
+    )
+    virtual_weight: float = setting(1, "virt: of the loss on the attention between the two texts.", ge=0)
+    interaction: bool = setting(
+        False, "virt: the texts' last states attend to each other. Each token's is then cached."
+    )
+    threads: int = setting(1, "That a request may use, when latency is measured and in `rank`.", ge=1)
+    cache: FileName = setting("", "A folder for what the teacher says, which runs can share. By default, OUT/said.")
+
+
 class Slurm(Section):
     partition: str = setting(
         "", "Train through Slurm, in this partition. If it is empty, train on this machine.", pattern=r"^[\w,.-]*$"
@@ -276,9 +294,10 @@ class Settings(Section):
     annotate: Annotate = Annotate()
     train: Train = Train()
     finetune: Finetune = Finetune()
+    distill: Distill = Distill()
     slurm: Slurm = Slurm()
     spark: Spark = Spark()
 
 
 # These describe a machine or a run. A workspace remembers the other sections.
-PER_CALL = frozenset({"annotate", "train", "finetune", "slurm", "spark"})
+PER_CALL = frozenset({"annotate", "train", "finetune", "distill", "slurm", "spark"})

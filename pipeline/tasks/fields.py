@@ -10,7 +10,8 @@ from pipeline.tasks.example import Kind
 _PAIRS = (
     ("text_a", "text_b"), ("sentence1", "sentence2"), ("text1", "text2"), ("premise", "hypothesis"),
     ("question1", "question2"), ("query", "title"), ("keyword", "abst"),
-    ("question", "sentence"), ("query", "text"), ("query", "content"), ("query", "document"), ("句子1", "句子2"), ("文本1", "文本2"),
+    ("question", "sentence"), ("query", "text"), ("query", "content"), ("query", "document"),
+    ("句子1", "句子2"), ("文本1", "文本2"),
 )  # fmt: skip
 _TEXTS = (
     "text",

@@ -1,5 +1,6 @@
 """Turns rows into examples, and a folder into a task."""
 
+import random
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -63,6 +64,19 @@ def read_examples(path: Path, kind: Kind | None = None) -> tuple[Kind, list[Row]
         except ValueError as error:
             raise UsageError(f"Row {number} of {path}: {error}.") from None
     return fields.kind, rows, examples
+
+
+def read_texts(path: Path) -> list[str]:
+    """One from each row."""
+    kind, _, examples = read_examples(path, "classification")
+    if kind != "classification":
+        raise UsageError(f"{path} has to have one text in a row, and has rows for {kind}.")
+    return [example.text for example in examples]
+
+
+def sample(examples: list[Example], most: int) -> list[Example]:
+    """Always the same ones. 0 takes all."""
+    return random.Random(0).sample(examples, most) if 0 < most < len(examples) else examples
 
 
 def _labelled(path: Path, kind: Kind | None = None) -> tuple[Kind, list[Example]]:

@@ -8,7 +8,11 @@ from typing import Any
 import transformers
 
 _SHIPPED = "training.export.shipped"
-_MODULES = {"deepnorm_t5": "modeling_deepnorm_t5", "ernie3": "modeling_ernie3"}  # by model type
+_MODULES = {
+    "deepnorm_t5": "modeling_deepnorm_t5",
+    "ernie3": "modeling_ernie3",
+    "slim_bert": "modeling_slim_bert",
+}  # by model type
 PIPELINES = {"text2text-generation": {"impl": "text_to_text.TextToText", "pt": ["AutoModelForSeq2SeqLM"]}}
 
 

@@ -1,8 +1,10 @@
 """Features as padded tensors, and a model's outputs for them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
@@ -27,23 +29,35 @@ def padded(features: Sequence[Feature], pad: int, side: str = "right") -> dict[s
         if isinstance(first, list):
             filler = {"input_ids": pad, "labels": IGNORED}.get(name, 0)
             batch[name] = pad_sequence([torch.tensor(v, dtype=torch.long) for v in values], True, filler, side)
+        elif isinstance(first, np.ndarray):
+            whole = np.zeros((len(values), *np.max([value.shape for value in values], 0)), first.dtype)
+            for row, value in zip(whole, values, strict=True):
+                row[tuple(map(slice, value.shape))] = value
+            batch[name] = torch.from_numpy(whole)
         else:
             batch[name] = torch.tensor(values)
     return batch
 
 
 def outputs(
-    model: Any, features: Sequence[Feature], read: Callable[[dict[str, torch.Tensor]], Any], side: str = "right"
+    model: Any,
+    features: Sequence[Feature],
+    read: Callable[[dict[str, torch.Tensor]], Any],
+    side: str = "right",
+    label: str = "predict",
 ) -> list[Any]:
     """`read(batch)` has a row for each feature. Features of like length go together, so that little is padding."""
     found: list[Any] = [None] * len(features)
     model.eval()
-    with torch.inference_mode(), bar("predict", len(features), even=False) as update:
+    with (
+        torch.inference_mode(),
+        bar(label, len(features), even=False) if label else nullcontext(lambda *_: None) as update,
+    ):
         done = 0
         for group in _groups([len(feature["input_ids"]) for feature in features], _TOKENS_AT_ONCE[model.device.type]):
             batch = padded([features[i] for i in group], model.config.pad_token_id, side)
-            rows = read({name: tensor.to(model.device) for name, tensor in batch.items()}).cpu()
-            for index, row in zip(group, rows, strict=True):
+            rows = read({name: tensor.to(model.device) for name, tensor in batch.items()})
+            for index, row in zip(group, rows.cpu() if isinstance(rows, torch.Tensor) else rows, strict=True):
                 found[index] = row
             update(done := done + len(group), "")
     return found

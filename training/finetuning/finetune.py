@@ -1,6 +1,5 @@
 """Fine-tunes one model on one task, into a folder: `hf/`, `predictions.jsonl` and, last, `scores.json`."""
 
-import random
 import time
 from pathlib import Path
 from typing import Any
@@ -8,21 +7,20 @@ from typing import Any
 import orjson
 import transformers
 
-from pipeline.errors import UsageError, resumable
+from pipeline.errors import UsageError
 from pipeline.hub import identity, located
 from pipeline.progress import log
 from pipeline.settings.sections import Settings
 from pipeline.tasks.example import Example, Kind
-from pipeline.tasks.reading import Task
-from pipeline.workspace.lock import locked
-from pipeline.workspace.storage import UNFINISHED, delete, fingerprint, read_manifest, write_json
+from pipeline.tasks.reading import Task, sample
+from pipeline.workspace.storage import fingerprint
 from training.export import classes
 from training.finetuning import models
 from training.finetuning.batches import IGNORED
 from training.finetuning.fitting import fit
 from training.finetuning.kinds import KINDS, generating
+from training.finetuning.results import result_in
 
-SCORES = "scores.json"
 _OFTEN = 0.05
 
 
@@ -39,26 +37,14 @@ def finetune(name: str, task: Task, out: Path, settings: Settings) -> dict[str, 
         key = fingerprint(
             identity(source), task.train, task.scored, settings.finetune.model_dump(), settings.train.steps
         )
-        work = out / f".{key}{UNFINISHED}"
-        with locked(out), resumable():
-            scores = read_manifest(out / SCORES)
-            if scores and scores.get("fingerprint") == key:
-                log.info("finetune: nothing to do")
-            elif (out / SCORES).exists() or ((out / "hf").exists() and not work.exists()):
-                raise UsageError(f"{out} holds the result of another model, task or settings. Give another --out.")
-            else:
-                scores = {"model": name, "fingerprint": key} | _train_and_score(source, task, settings, work, out)
-                write_json(out / SCORES, scores)
-            for unfinished in out.glob(f".*{UNFINISHED}"):
-                delete(unfinished)
-    return scores
+        return result_in(
+            out, key, lambda *folders: {"model": name} | _train_and_score(source, task, settings, *folders)
+        )
 
 
 def _train_and_score(source: str, task: Task, settings: Settings, work: Path, out: Path) -> dict[str, Any]:
     started, kind, wanted = time.monotonic(), KINDS[task.kind], settings.finetune
-    train = (
-        random.Random(0).sample(task.train, wanted.examples) if 0 < wanted.examples < len(task.train) else task.train
-    )
+    train = sample(task.train, wanted.examples)
     transformers.set_seed(wanted.seed)
     model, tokenizer = models.with_head(source, task.kind, kind.labels(task.train), wanted.length, wanted.untrained)
     features = kind.features(train, tokenizer, model.config)
@@ -72,10 +58,8 @@ def _train_and_score(source: str, task: Task, settings: Settings, work: Path, ou
     predictions = kind.predict(model, tokenizer, task.scored)
     metrics = {metric: round(float(value), 6) for metric, value in kind.scores(task.scored, predictions).items()}
 
-    classes.save(model, work / "hf")
-    tokenizer.save_pretrained(work / "hf")
-    delete(out / "hf")
-    (work / "hf").rename(out / "hf")
+    classes.save(model, out / "hf")
+    tokenizer.save_pretrained(out / "hf")
     with (out / "predictions.jsonl").open("wb") as file:
         for example, prediction in zip(task.scored, predictions, strict=True):
             row = example._asdict() | {"prediction": prediction}

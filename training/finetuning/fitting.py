@@ -35,7 +35,9 @@ def steps_for(features: int, kind: Kind, settings: Settings) -> int:
     return settings.train.steps or math.ceil(epochs * each)
 
 
-def fit(model: Any, features: list[Feature], kind: Kind, settings: Settings, folder: Path) -> dict[str, Any]:
+def fit(
+    model: Any, features: list[Feature], kind: Kind, settings: Settings, folder: Path, label: str = "finetune"
+) -> dict[str, Any]:
     """Goes on from the checkpoint in `folder`, if there is one. Returns what it trained with."""
     wanted, on_gpu = settings.finetune, torch.cuda.is_available()
     if wanted.tower_only:
@@ -72,8 +74,8 @@ def fit(model: Any, features: list[Feature], kind: Kind, settings: Settings, fol
     whole = [state.parent for state in folder.glob("checkpoint-*/trainer_state.json") if state.stat().st_size]
     last = max(whole, key=lambda path: int(path.name.partition("-")[2]), default=None)
     if last:
-        log.info("finetune: going on from step %s", last.name.partition("-")[2])
-    with bar("finetune", steps) as update:
+        log.info("%s: going on from step %s", label, last.name.partition("-")[2])
+    with bar(label, steps) as update:
         trainer = Trainer(
             model,
             arguments,

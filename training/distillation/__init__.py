@@ -1,0 +1,1 @@
+"""Small classifiers from large ones, exported for transformers and for ONNX Runtime."""

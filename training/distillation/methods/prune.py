@@ -1,0 +1,14 @@
+"""The teacher without its least important heads and neurons, which then learns as in `kd`."""
+
+from training.distillation.pruning import sliced, widths_within
+from training.distillation.school import School
+from training.distillation.slim import Slim
+
+
+def shaped(school: School, size: int) -> Slim:
+    ranked = school.ranked("ranked", school.teacher.model)
+    return sliced(ranked, widths_within(ranked, size))
+
+
+def distil(school: School, size: int) -> Slim:
+    return school.taught(f"student-{size}", lambda: shaped(school, size), [school.teacher], school.usual_aim())

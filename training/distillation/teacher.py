@@ -1,0 +1,75 @@
+"""A classifier that is asked about each example once. What it says is kept on disk, under a hash of both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pipeline.progress import bar
+from pipeline.tasks.example import Example
+from pipeline.workspace.storage import fingerprint, read_manifest, replacing, write_json
+from training.distillation.losses import compared, cross_maps
+from training.export.shipped.modeling_slim_bert import completed
+from training.finetuning.batches import outputs
+from training.finetuning.kinds.classifying import inputs_of
+
+_AT_ONCE = 512  # examples in a file. A kill loses no more than these
+LOGITS, STATES = ("logits",), ("states",)
+Wanted = tuple[Any, ...]  # one of those, or ("maps", layers, heads). Only a slim BERT has more than logits
+
+
+@dataclass(frozen=True)
+class Teacher:
+    model: Any
+    tokenizer: Any
+    identity: Any
+    cache: Path
+
+    def says(self, examples: Sequence[Example], *wanted: Wanted) -> list[list[np.ndarray]]:
+        """For each thing that is wanted, an array for each example. They are mapped from the files."""
+        found: list[list[np.ndarray]] = [[] for _ in wanted]
+        with bar("teacher", len(examples)) as update:
+            for start in range(0, len(examples), _AT_ONCE):
+                features = inputs_of(examples[start : start + _AT_ONCE], self.tokenizer)
+                key = fingerprint(self.identity, features)
+                paths = {what: self.cache / f"{key}-{'-'.join(map(str, what))}.npy" for what in wanted}
+                if missing := [what for what in wanted if read_manifest(paths[what].with_suffix(".json")) is None]:
+                    rows = outputs(self.model, features, partial(self._ask, wanted=missing), label="")
+                    for what, arrays in zip(missing, zip(*rows, strict=True), strict=True):
+                        _store(paths[what], arrays)
+                for own, what in zip(found, wanted, strict=True):
+                    own += _load(paths[what])
+                update(start + len(features), "")
+        return found
+
+    def _ask(self, batch: dict[str, torch.Tensor], wanted: list[Wanted]) -> list[tuple[np.ndarray, ...]]:
+        if wanted == [LOGITS]:
+            return [(row,) for row in self.model(**batch).logits.float().cpu().numpy()]
+        ids, real, types = completed(**batch)
+        states, lengths, columns = self.model.bert.states(ids, real, types), real.sum(1).tolist(), []
+        for what in wanted:
+            if what == LOGITS:
+                columns.append(list(self.model.logits(states[-1], real, types).float().cpu().numpy()))
+            elif what == STATES:
+                rows = compared(states).half().cpu().numpy()
+                columns.append([row[:, :n] for row, n in zip(rows, lengths, strict=True)])
+            else:
+                rows = cross_maps(self.model, states, real, types, *what[1:]).half().cpu().numpy()
+                columns.append([row[..., :n, :n] for row, n in zip(rows, lengths, strict=True)])
+        return list(zip(*columns, strict=True))
+
+
+def _store(path: Path, arrays: Sequence[np.ndarray]) -> None:
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        np.save(file, np.concatenate([array.ravel() for array in arrays]))
+    write_json(path.with_suffix(".json"), [array.shape for array in arrays])
+
+
+def _load(path: Path) -> list[np.ndarray]:
+    shapes = read_manifest(path.with_suffix(".json"))
+    ends = np.cumsum([np.prod(shape) for shape in shapes])
+    return [part.reshape(shape) for part, shape in zip(np.split(np.load(path, "r"), ends[:-1]), shapes, strict=True)]
