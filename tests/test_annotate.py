@@ -14,6 +14,9 @@ from pipeline.annotate.tagger import Tagger
 from pipeline.annotate.tags import ENTITY, MARKS
 from pipeline.tokens.vocabulary import WORD_START
 from tests.command import corpus, snapshot, wenmai
+from tests.finetuning.made_up import finetuned, settings, task
+
+__all__ = ["task"]
 
 needs_tagger = pytest.mark.skipif(not find_spec(DEFAULT), reason="needs `wenmai tagger`")
 BRIEFLY = "--set", "train.steps=4", "--set", "annotate.characters=1"
@@ -59,6 +62,25 @@ def test_an_encoders_dry_run_needs_no_tagger(demo):
     result = wenmai("pretrain", demo, "--recipe", "ernie3", "--dry-run", "--set", "annotate.tagger=absent")
     assert "tensor 4" in result.out
     assert not (demo / "releases/1/annotations").exists()
+
+
+@needs_tagger
+@pytest.mark.slow
+def test_an_encoder_is_annotated_trained_continued_and_finetuned_from_s3(workspace, s3, task, tmp_path):
+    (workspace / ".lock").unlink()
+    s3.put(str(workspace), "bucket/annotated", recursive=True)
+    for flags in (("--recipe", "lert-demo"), ("--recipe", "ernie3-demo", "--from", "lert-demo")):
+        result = wenmai("pretrain", "s3://bucket/annotated", *flags, *BRIEFLY)
+        assert result.status == 0, result.err
+    assert s3.glob("bucket/annotated/releases/1/annotations/*/manifest.json")
+    assert not s3.exists("bucket/annotated/runs/ernie3-demo/inputs/weights.safetensors")
+    scores = finetuned(
+        "s3://bucket/annotated/runs/ernie3-demo",
+        task("classification"),
+        tmp_path / "out",
+        *settings(100, learning_rate=0.001),
+    )
+    assert scores["score"] > 0.9
 
 
 @needs_tagger

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from pipeline.errors import UsageError
 from pipeline.progress import log
 from pipeline.tasks.example import Answer, Entity, Example, Kind
@@ -151,6 +153,8 @@ def _with_mentions(text: str, target: Row) -> str:
 
 
 def _entities(text: str, gold: Any) -> tuple[Entity, ...]:
+    if isinstance(gold, str):  # a table's cell
+        gold = orjson.loads(gold or "[]")
     if isinstance(gold, dict):  # CLUENER: by type and by name, each first and last character
         found = [Entity(a, b + 1, kind) for kind, names in gold.items() for spans in names.values() for a, b in spans]
     else:

@@ -17,6 +17,7 @@ from pipeline.readers.csv_files import SEPARATORS
 from pipeline.readers.kinds import DAMAGED, kind_of, open_text
 from pipeline.readers.rows import field_name
 from pipeline.tasks.fields import FIELDS
+from pipeline.tasks.tag_lines import has_tag_lines, tagged_rows
 
 MOST_CHARACTERS = 1 << 30
 _ROWS_ABOVE_HEADER = 20
@@ -83,6 +84,11 @@ def _questions(row: Any) -> list[Any]:
 
 
 def _table(text: str, path: Path) -> list[Row]:
+    if has_tag_lines(text):
+        try:
+            return tagged_rows(text)
+        except ValueError as error:
+            raise UsageError(f"{path} has a tag on each line, but {error}.") from None
     csv.field_size_limit(MOST_CHARACTERS)
     # A tab is hardly ever part of a text, and TSV is as often written without quoting as with.
     ways: list[Any] = [("\t", csv.QUOTE_MINIMAL), ("\t", csv.QUOTE_NONE)]
@@ -95,11 +101,11 @@ def _table(text: str, path: Path) -> list[Row]:
             )
             rows = [[cell.strip() for cell in row] for row in cells]
             tables.append(_from_header([row for row in rows if any(row)]))
-    if not tables:
-        raise UsageError(f"{path} has a quotation mark that is never closed, or text after one that is.")
-    header, rows = max(tables, key=lambda table: _fit(*table))
+    header, rows = max(tables, key=lambda table: _fit(*table), default=([], []))
     if not header and not _fit(header, rows)[1] and kind_of(path.name)[0] == "text":
         return [{"text": line.strip()} for line in text.split("\n") if line.strip()]
+    if not tables:
+        raise UsageError(f"{path} has a quotation mark that is never closed, or text after one that is.")
     width = len(header) or Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
     for number, row in enumerate(rows, 1):
         if any(row[width:]):
@@ -113,7 +119,7 @@ def _table(text: str, path: Path) -> list[Row]:
 def _from_header(rows: list[list[str]]) -> tuple[list[str], list[list[str]]]:
     """The first row that names a known field, if there is one, and the rows below it."""
     for above, row in enumerate(rows[:_ROWS_ABOVE_HEADER]):
-        if any(field_name(cell) in FIELDS for cell in row):
+        if (row[1:] or not above) and any(field_name(cell) in FIELDS for cell in row):
             return row, rows[above + 1 :]
     return [], rows
 

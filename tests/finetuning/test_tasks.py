@@ -11,7 +11,7 @@ import pytest
 
 from pipeline.errors import UsageError
 from pipeline.tasks.example import Answer, Entity, Example
-from pipeline.tasks.reading import read_examples, read_task
+from pipeline.tasks.reading import read_examples, read_task, read_texts
 
 TEXTS = [
     "很好吃，下次再来",
@@ -121,6 +121,26 @@ def test_parquet_and_a_tsv_whose_text_opens_a_quotation(tmp_path):
 )
 def test_clues_own_rows(tmp_path, row, kind, example):
     assert read_examples(task(tmp_path, lines([row])) / "train.jsonl")[::2] == (kind, [example])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "separator", "tags"), [("txt", " ", "OBIBOB"), ("tsv", "\t", "OBESOS"), ("csv", ",", "OIIBOI")]
+)
+def test_a_tag_on_each_line_is_tagging_and_not_the_classes_of_characters(tmp_path, suffix, separator, tags):
+    sentence = "".join(
+        f"{one}{separator}{tag}{'-LOC' * (tag != 'O')}\r\n" for one, tag in zip("在北京沪,粤", tags, strict=True)
+    )
+    found = read_task(task(tmp_path, f"{sentence}\r\n" * 2, suffix))
+    assert (
+        found.train
+        == [Example("在北京沪,粤", None, (Entity(1, 3, "LOC"), Entity(3, 4, "LOC"), Entity(5, 6, "LOC")))] * 2
+    )
+
+
+def test_lines_of_text_are_all_kept_whatever_they_say(tmp_path):
+    texts = ["天气", "评论", '"没有结尾', "甲,乙"]
+    (tmp_path / "queries.txt").write_text("\n".join(texts), "utf-8")
+    assert read_texts(tmp_path / "queries.txt") == texts
 
 
 def test_clues_undecided_rows_and_unlabelled_test_file_are_passed_over(tmp_path):

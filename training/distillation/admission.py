@@ -29,7 +29,7 @@ def divided(task: Task, most: int) -> tuple[list[Example], list[Example]]:
 def teacher_for(request: Request, task: Task, settings: Settings) -> Teacher:
     name = request.teacher
     with hub.located(name) as source:
-        model, tokenizer, kind = models.finetuned(source, settings.finetune.length)
+        model, tokenizer, kind = models.finetuned(source, settings.finetune)
         identity = hub.identity(source)
     if kind not in ("classification", "pairs"):
         raise UsageError(f"{name} has no head for classification. Give it one with `wenmai finetune`.")

@@ -11,7 +11,7 @@ from pipeline.errors import UsageError
 from pipeline.progress import bar
 from pipeline.tasks.reading import read_texts
 from pipeline.workspace.lock import locked
-from pipeline.workspace.storage import MANIFEST, checksum, fingerprint, read_json, replacing, write_json
+from pipeline.workspace.storage import MANIFEST, checksum, read_json, replacing, write_json
 from training.distillation.serving import Served, stacked
 
 _AT_ONCE = 1024  # documents

@@ -41,7 +41,7 @@ def fit(
     """Goes on from the checkpoint in `folder`, if there is one. Returns what it trained with."""
     wanted, on_gpu = settings.finetune, torch.cuda.is_available()
     if wanted.tower_only:
-        if not hasattr(model.base_model, "backbone"):
+        if not hasattr(getattr(model, "base_model", None), "backbone"):
             raise UsageError("finetune.tower_only needs a model with a backbone and towers, as ERNIE 3.0 is.")
         model.base_model.backbone.requires_grad_(False)
     longest = max(len(feature["input_ids"]) for feature in features)

@@ -1,5 +1,6 @@
 """Loads a model by hub name, folder or object-store address, with the head that a task needs."""
 
+import sys
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ import transformers
 
 from pipeline.errors import UsageError
 from pipeline.hub import loading
+from pipeline.settings.sections import Finetune
 from pipeline.tasks.example import Kind
 from training.export import classes
 from training.finetuning.kinds import KINDS
@@ -77,15 +79,21 @@ def with_head(source: str, kind: Kind, labels: list[str], longest: int, untraine
     return model, tokenizer
 
 
-def finetuned(source: str, longest: int) -> tuple[Any, Any, Kind]:
+def own_kind(config: Any) -> Kind | None:
+    """What Wenmai has fine-tuned it for, if it has."""
+    return (getattr(config, "task_specific_params", None) or {}).get("wenmai", {}).get("kind")
+
+
+def finetuned(source: str, settings: Finetune) -> tuple[Any, Any, Kind]:
     """A model with the head that it has, its tokenizer, and what the head is for."""
     config = load_config(source)
     architecture = (config.architectures or [""])[0]
-    kind = (getattr(config, "task_specific_params", None) or {}).get("wenmai", {}).get("kind")
-    kind = kind or next((kind for ending, kind in _HEADS.items() if architecture.endswith(ending)), None)
+    kind = own_kind(config) or next((kind for ending, kind in _HEADS.items() if architecture.endswith(ending)), None)
     if not kind:
         raise UsageError(f"{source} has no head for a task. Give it one with `wenmai finetune`.")
-    tokenizer = load_tokenizer(source, config, longest)
+    # A result of Wenmai's keeps the length that it was trained with, unless another is asked for.
+    is_kept = own_kind(config) and "length" not in settings.model_fields_set
+    tokenizer = load_tokenizer(source, config, sys.maxsize if is_kept else settings.length)
     config.pad_token_id = tokenizer.pad_token_id
     model = _weights(source, KINDS[kind].head(config), config)
     return model.to("cuda" if torch.cuda.is_available() else "cpu"), tokenizer, kind

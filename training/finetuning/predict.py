@@ -9,7 +9,7 @@ from pipeline.hub import located
 from pipeline.settings.sections import Settings
 from pipeline.tasks.reading import read_examples
 from training.finetuning.kinds import KINDS
-from training.finetuning.models import finetuned
+from training.finetuning.models import finetuned, own_kind
 
 _ROWS_AT_ONCE = 4096
 
@@ -17,11 +17,10 @@ _ROWS_AT_ONCE = 4096
 def predict(name: str, path: Path, settings: Settings) -> Iterator[dict[str, Any]]:
     """Each row as it is, with `prediction` added."""
     with located(name) as source:
-        model, tokenizer, kind = finetuned(source, settings.finetune.length)
+        model, tokenizer, kind = finetuned(source, settings.finetune)
     given, rows, examples = read_examples(path, kind)
     # A classifier from elsewhere does not say whether it is for pairs.
-    is_ours = "wenmai" in (getattr(model.config, "task_specific_params", None) or {})
-    if given != kind and (is_ours or KINDS[given] is not KINDS[kind]):
+    if given != kind and (own_kind(model.config) or KINDS[given] is not KINDS[kind]):
         raise UsageError(f"{name} is a model for {kind}, and the rows of {path} are for {given}.")
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         predictions = KINDS[kind].predict(model, tokenizer, examples[start : start + _ROWS_AT_ONCE])

@@ -10,6 +10,7 @@ from pipeline.workspace.lock import locked
 from pipeline.workspace.storage import UNFINISHED, clear, delete, read_manifest, write_json
 
 SCORES = "scores.json"
+_FILES = ("hf", "onnx", "report.html", "predictions.jsonl")
 Scores = dict[str, Any]
 
 
@@ -20,7 +21,7 @@ def result_in(out: Path, key: str, make: Callable[[Path, Path], Scores]) -> Scor
         scores = read_manifest(out / SCORES)
         if scores and scores.get("fingerprint") == key:
             log.info("%s: nothing to do", out)
-        elif (out / SCORES).exists() or ((out / "hf").exists() and not work.exists()):
+        elif (out / SCORES).exists() or (any((out / name).exists() for name in _FILES) and not work.exists()):
             raise UsageError(f"{out} holds the result of another model, task or settings. Give another --out.")
         else:
             clear(made := work / "made")
