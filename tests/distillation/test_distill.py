@@ -162,15 +162,16 @@ def test_a_kill_loses_neither_what_the_teacher_said_nor_a_finished_assistant(dis
 
 def test_a_budget_gives_the_best_held_out_of_those_that_fit_or_says_that_none_does(distil, tmp_path, monkeypatch):
     def by_size(served, texts, candidates):
-        return candidates * served.files["model"].stat().st_size / 1e5
+        path = served.files["model"]
+        return candidates * path.with_name("model.onnx").stat().st_size / (1e5 if "int" in path.name else 4e4)
 
     monkeypatch.setattr(latency, "of_served", by_size)
-    scores = scores_of(distil("kd", "--budget-ms", 4.5, "--candidates", 10, steps=8), tmp_path / "out")
+    scores = scores_of(distil("kd", "--budget-ms", 12, "--candidates", 10, steps=8), tmp_path / "out")
     students = [row for row in scores["models"] if row["model"] == "student"]
     (best,) = (row for row in students if row.get("chosen"))
     assert len({row["size"] for row in students}) == 2
-    assert best["p95_ms"] <= 4.5 < max(row["p95_ms"] for row in students)
-    assert best["held_out"] == max(row["held_out"] for row in students if row["p95_ms"] <= 4.5)
+    assert best["p95_ms"] <= 12 < max(row["p95_ms"] for row in students)
+    assert best["held_out"] == max(row["held_out"] for row in students if row["p95_ms"] <= 12)
     assert (scores["score"], scores["precision"]) == (best["metrics"]["accuracy"], best["precision"])
     refused = distil("kd", "--budget-ms", 0.01, out="other")
     assert (refused.status, "No student of the method kd answers" in refused.err) == (1, True)

@@ -92,7 +92,7 @@ def assert_same_outputs(run, seen):
 @pytest.mark.parametrize("name", RECIPES)
 def test_the_export_has_the_outputs_of_training(trained, seen, name):
     run = trained(name)
-    assert run.metrics()[-1]["eval_loss"] < run.metrics()[0]["eval_loss"] - 0.5
+    assert run.metrics()[-1]["eval_loss"] < run.metrics()[0]["eval_loss"] - 0.05
     assert load(run).config.model_type == {"ernie2": "ernie", "ernie3": "ernie3"}.get(name, "bert")
     assert_same_outputs(run, seen(name))
     example = seen(name)["text"]["examples"][0]

@@ -98,8 +98,10 @@ def test_an_export_generates_through_a_pipeline(exported, kind):
 
 
 def test_a_deepnorm_export_cannot_be_taken_for_a_plain_t5(exported):
-    with pytest.raises(ValueError, match="trust_remote_code"):
-        transformers.AutoModelForSeq2SeqLM.from_pretrained(exported("deepnorm"), trust_remote_code=False)
+    """In a process of its own, because fine-tuning makes the class known to this one."""
+    code = "import sys, transformers; transformers.AutoConfig.from_pretrained(sys.argv[1], trust_remote_code=False)"
+    tried = subprocess.run([sys.executable, "-c", code, exported("deepnorm")], capture_output=True, text=True)
+    assert (tried.returncode, "trust_remote_code=True" in tried.stderr) == (1, True)
 
 
 def test_deepnorm_has_the_published_constants():
