@@ -36,7 +36,9 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         ranks = parallel_state.get_tensor_model_parallel_world_size()
         for group in self.param_groups:
-            for weight in group["params"] if group["lr"] else ():
+            for weight in group["params"]:
+                if not group["lr"]:  # it is idle in this step, and keeps its momentum
+                    continue
                 momentum = self.state[weight]["exp_avg"].lerp_(weight.grad, 1 - self._momentum)
                 update = weight.grad.lerp(momentum, self._momentum).to(self._dtype)
                 if ranks > 1:  # the order of rows or columns makes no difference, so shares are simply joined
