@@ -76,7 +76,10 @@ class School:
         def phase(name: str, student: Slim, examples: list[Example], aim: Aim, epochs: float) -> Slim:
             log.info("%s: %s parameters, on %s examples", name, f"{size_of(student):,}", f"{len(examples):,}")
             # A model that was cut has much to learn again, whatever its width.
-            rate = max(fitting.learning_rate(student.config), min(5e-5 * (_BASE_SIZE / size_of(student)) ** 0.5, 5e-4))
+            rate = max(
+                fitting.learning_rate(student.config, self.kind),
+                min(5e-5 * (_BASE_SIZE / size_of(student)) ** 0.5, 5e-4),
+            )
             own = self.settings.finetune
             own = own.model_copy(update={"epochs": epochs, "learning_rate": own.learning_rate or rate})
             features, checkpoints = (

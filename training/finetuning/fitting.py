@@ -18,19 +18,23 @@ from pipeline.tasks.example import Kind
 from training.finetuning.batches import Feature, padded
 
 _BASE_RATE, _BASE_WIDTH, _HIGHEST_RATE = 5e-5, 768, 2e-3
+_ONE_LABEL = ("classification", "pairs")
 _FEWEST_STEPS, _MOST_EPOCHS = 600, 10
 _TOKENS_A_PASS = {False: 4096, True: 16384}  # without and with a GPU. A BERT-base then needs 6 GB of memory, or 12
 
 
-def learning_rate(config: Any) -> float:
-    """BERT-base's, and more for a narrower model. T5's weights are larger, and take six times as much."""
-    rate = _BASE_RATE * (_BASE_WIDTH / config.hidden_size) ** 2
+def learning_rate(config: Any, kind: Kind) -> float:
+    """BERT-base's, and more for a narrower model. T5's weights are larger, and take six times as much.
+
+    One label for a whole text gives a noisier gradient than one for each token, and bears less.
+    """
+    rate = _BASE_RATE * (_BASE_WIDTH / config.hidden_size) ** (1.5 if kind in _ONE_LABEL else 2)
     return min(rate * (6 if "t5" in config.model_type else 1), _HIGHEST_RATE)
 
 
 def steps_for(features: int, kind: Kind, settings: Settings) -> int:
     each = math.ceil(features / settings.finetune.batch)
-    least = 2 if kind in ("classification", "pairs") else 3
+    least = 2 if kind in _ONE_LABEL else 3
     epochs = settings.finetune.epochs or min(max(least, math.ceil(_FEWEST_STEPS / each)), _MOST_EPOCHS)
     return settings.train.steps or math.ceil(epochs * each)
 
@@ -48,7 +52,7 @@ def fit(
     most = settings.train.micro_batch or max(1, _TOKENS_A_PASS[on_gpu] // longest)
     share = max(1, wanted.batch // max(torch.cuda.device_count(), 1))
     at_once = max(size for size in range(1, min(most, share) + 1) if share % size == 0)
-    steps, rate = steps_for(len(features), kind, settings), wanted.learning_rate or learning_rate(model.config)
+    steps, rate = steps_for(len(features), kind, settings), wanted.learning_rate or learning_rate(model.config, kind)
     arguments = TrainingArguments(
         str(folder),
         per_device_train_batch_size=at_once,
