@@ -1,6 +1,6 @@
 """Trains each demo recipe on a workspace, and fine-tunes it on 10,000 examples of cluener and of tnews.
 
-    python -m benchmarks.encoders.demos WORKSPACE ../shared/data/tasks
+    python -m benchmarks.encoders.demos WORKSPACE ../shared/data/tasks [SEEDS]
 
 `start` is bert-demo after one step, which shows what its first weights alone are worth. Finished work is not repeated.
 """
@@ -14,7 +14,7 @@ from benchmarks.timing import WENMAI
 from pipeline.cli.output import print_table
 
 
-def main(workspace: Path, tasks: Path) -> None:
+def main(workspace: Path, tasks: Path, seeds: str = "3") -> None:
     runs = [pretrain(workspace, f"{name}-demo", f"{name}-demo", *files_for(name, tasks)) for name in RECIPES]
     rows = [
         (run.folder.name, last["step"], f"{measured_flops(run):.2e}", last["seconds"])
@@ -25,8 +25,8 @@ def main(workspace: Path, tasks: Path) -> None:
     runs.append(pretrain(workspace, "bert-demo", "start", "train.steps=1"))
     flags = "--task", tasks / "cluener", "--task", tasks / "tnews", "--untrained", "--set", "finetune.examples=10000"
     out = workspace.with_name(f"{workspace.name}-evaluation")
-    subprocess.run([WENMAI, "evaluate", *(run.folder for run in runs), *flags, "--out", out], check=True)
+    subprocess.run([WENMAI, "evaluate", *(run.folder for run in runs), *flags, "--seeds", seeds, "--out", out], check=True)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(*map(Path, sys.argv[1:3]), *sys.argv[3:])

@@ -85,10 +85,11 @@ def _look_at_neighbours(heads: Tensor) -> None:
     """From random weights BERT takes thousands of steps to find word order, and predicts little until then.
 
     So the first numbers of the position table are waves, and some heads' queries turn them on by a token or two.
+    At least half of the heads are left to see the whole text, without which `[CLS]` is slow to learn anything.
     """
     width = heads.size(2)
     gain = (_SHARPNESS / width**0.5) ** 0.5
-    for head, offset in zip(heads, (-1, 1, -2, 2), strict=False):
+    for head, offset in zip(heads[: len(heads) // 2], (-1, 1, -2, 2), strict=False):
         cos, sin = (_speeds(width) * offset).cos().diag(), (_speeds(width) * offset).sin().diag()
         head[:2] /= 4
         head[0, :, :width] += gain * torch.cat([torch.cat([cos, -sin], 1), torch.cat([sin, cos], 1)])
