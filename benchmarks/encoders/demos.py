@@ -25,7 +25,9 @@ def main(workspace: Path, tasks: Path, seeds: str = "3") -> None:
     runs.append(pretrain(workspace, "bert-demo", "start", "train.steps=1"))
     flags = "--task", tasks / "cluener", "--task", tasks / "tnews", "--untrained", "--set", "finetune.examples=10000"
     out = workspace.with_name(f"{workspace.name}-evaluation")
-    subprocess.run([WENMAI, "evaluate", *(run.folder for run in runs), *flags, "--seeds", seeds, "--out", out], check=True)
+    subprocess.run(
+        [WENMAI, "evaluate", *(run.folder for run in runs), *flags, "--seeds", seeds, "--out", out], check=True
+    )
 
 
 if __name__ == "__main__":

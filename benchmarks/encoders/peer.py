@@ -62,6 +62,7 @@ def stock_pretraining(workspace: Path):
 def own_pretraining(run: Run):
     from training.processes import joined
 
+    os.environ |= {"RANK": "0", "LOCAL_RANK": "0"}
     layout = choose_layout(run.plan().recipe, Train(), 0)
     with tempfile.TemporaryDirectory() as scratch, joined(layout, Path(scratch)):
         from training.encoders.data.batches import Batches
@@ -102,7 +103,6 @@ def main(workspace: Path, task: Path) -> None:
     run = Run(workspace / "runs/peer")
     layout = choose_layout(run.plan().recipe, Train(), 0)
     os.environ |= Order(run=workspace, layout=layout, last_stage=1, scratch=workspace).environment()
-    os.environ |= {"RANK": "0", "LOCAL_RANK": "0"}
     sides = {
         "pre-training, transformers": partial(stock_pretraining, workspace),
         "pre-training, Wenmai": partial(own_pretraining, run),
