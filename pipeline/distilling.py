@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from pipeline.tasks.reading import Task
 
 Method = Literal["kd", "prune", "autodisc", "multi-teacher", "virt"]
-HEADERS = ("model", "precision", "accuracy", "macro-F1", "held out", "parameters", "MB", "p95 ms", "")
 _FEWEST_EXAMPLES = 20
 
 
@@ -36,10 +35,10 @@ class Request(BaseModel, frozen=True, allow_inf_nan=False):
         return self
 
     def check(self, task: "Task") -> None:
-        if task.kind not in ("classification", "pairs"):
-            raise UsageError(f"Distillation is for classification and pairs, and the task {task.name} is {task.kind}.")
+        if task.kind == "generation":
+            raise UsageError(f"Students are encoders, which cannot generate as the task {task.name} asks.")
         if self.method == "virt" and task.kind != "pairs":
-            raise UsageError(f"virt needs pairs of texts, and the task {task.name} has single ones.")
+            raise UsageError(f"virt needs pairs of texts, and the task {task.name} is {task.kind}.")
         if len(task.train) < _FEWEST_EXAMPLES:
             raise UsageError(f"The task {task.name} has {len(task.train)} examples, too few to hold some out.")
 
@@ -51,17 +50,18 @@ class Request(BaseModel, frozen=True, allow_inf_nan=False):
             raise UsageError(f"Cannot distil: {describe(error)}.") from None
 
 
-def table_of(scores: dict[str, Any]) -> list[tuple[Any, ...]]:
-    """Parameters are without the embeddings."""
+def table_of(scores: dict[str, Any]) -> tuple[tuple[str, ...], list[tuple[Any, ...]]]:
+    """Its headers and rows. Parameters are without the embeddings."""
 
     def shown(value: float | None, factor: float, digits: int = 1) -> float | None:
         return None if value is None else round(value * factor, digits)
 
-    return [
+    metrics = scores["models"][0]["metrics"]
+    return ("model", "format", *metrics, "held out", "parameters", "MB", "p95 ms", ""), [
         (
             row["model"],
             row.get("precision"),
-            *(shown(row.get("metrics", {}).get(name), 100) for name in ("accuracy", "macro_f1")),
+            *(shown(row.get("metrics", {}).get(name), 100) for name in metrics),
             shown(row.get("held_out"), 100),
             row.get("size"),
             shown(row.get("bytes"), 1e-6),

@@ -101,9 +101,6 @@ def _continued(job: Job, recipe: Recipe) -> Recipe:
 
 def _release(workspace: Workspace, asked: int | None) -> tuple[int, dict[str, Any]]:
     """The one to train on, and the manifest of its shards."""
-    workspace.require()
-    if not workspace.releases():
-        raise UsageError(f"{workspace.root} has no release yet. `wenmai corpus` with --reference makes one.")
     release = gate.to_train_on(workspace, asked)
     shards = read_json(workspace.shards(release) / MANIFEST)
     if shards is None:

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from pipeline.cli.output import print_records, print_table
-from pipeline.distilling import HEADERS, Request, table_of
+from pipeline.distilling import Request, table_of
 from pipeline.errors import UsageError
 from pipeline.graph import CHECK_FINETUNING, DISTILL, FINETUNE, PREDICT
 from pipeline.progress import log
@@ -67,7 +67,7 @@ def evaluate(
 
 def distill(request: Request, settings: Settings) -> None:
     scores = resolve_name(DISTILL)(request, settings)
-    print_table(HEADERS, table_of(scores))
+    print_table(*table_of(scores))
     for what in ("hf", "onnx", "report.html"):
         print(f"{what:12} {request.out / what}")
 

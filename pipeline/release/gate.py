@@ -65,7 +65,10 @@ def last_accepted(workspace: Workspace) -> int | None:
 
 def to_train_on(workspace: Workspace, asked: int | None) -> int:
     """The release that is asked for, or else the newest that is not held."""
-    number = asked or workspace.releases()[-1]
+    workspace.require()
+    if not (releases := workspace.releases()):
+        raise UsageError(f"{workspace.root} has no release yet. `wenmai corpus` with --reference makes one.")
+    number = asked or releases[-1]
     why = held(workspace, number)
     if why is None:
         return number

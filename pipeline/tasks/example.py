@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 Kind = Literal["classification", "pairs", "tagging", "answering", "generation"]
+ONE_LABEL = ("classification", "pairs")  # the kinds that have one for a whole example
 
 
 class Entity(NamedTuple):

@@ -11,7 +11,7 @@ import orjson
 
 from pipeline.errors import UsageError
 from pipeline.progress import log
-from pipeline.tasks.example import Answer, Entity, Example, Kind
+from pipeline.tasks.example import ONE_LABEL, Answer, Entity, Example, Kind
 from pipeline.tasks.fields import Fields, fields_of
 from pipeline.tasks.files import file_of
 from pipeline.tasks.rows import Row, read_rows
@@ -46,7 +46,7 @@ def read_task(folder: Path) -> Task:
     other, scored = _labelled(second, kind)
     if other != kind:
         raise UsageError(f"{first} is for {kind}, and {second} for {other}.")
-    if kind in ("classification", "pairs"):
+    if kind in ONE_LABEL:
         _check_labels(Counter(e.gold for e in train), {e.gold for e in scored}, first, second)
     return Task(folder.resolve().name, kind, train, split, scored)
 
@@ -77,8 +77,8 @@ def read_texts(path: Path) -> list[str]:
 
 
 def sample(examples: list[Example], most: int) -> list[Example]:
-    """Always the same ones. 0 takes all."""
-    return random.Random(0).sample(examples, most) if 0 < most < len(examples) else examples
+    """Always the same ones, in a mixed order. 0 takes all."""
+    return random.Random(0).sample(examples, min(most, len(examples))) if most else examples
 
 
 def _labelled(path: Path, kind: Kind | None = None) -> tuple[Kind, list[Example]]:

@@ -14,6 +14,7 @@ from training.distillation import latency
 from training.distillation.serving import Served
 from training.distillation.teacher import Teacher
 from training.finetuning import fitting
+from training.finetuning.kinds import metrics_of
 
 
 @pytest.fixture(autouse=True)
@@ -24,9 +25,9 @@ def few_timings(monkeypatch):
 @pytest.fixture(scope="module")
 def teacher(model, task, tmp_path_factory):
     @cache
-    def make(name="deep"):
+    def make(name="deep", kind="pairs"):
         scores = finetuned(
-            model(name), task("pairs"), out := tmp_path_factory.mktemp("teacher"), *settings(100, learning_rate=0.003)
+            model(name), task(kind), out := tmp_path_factory.mktemp("teacher"), *settings(100, learning_rate=0.003)
         )
         assert scores["score"] == 1
         return out
@@ -36,9 +37,9 @@ def teacher(model, task, tmp_path_factory):
 
 @pytest.fixture
 def distil(teacher, task, tmp_path):
-    def call(method, *flags, out="out", by="deep", steps=60):
-        given = "--method", method, "--task", task("pairs"), "--out", tmp_path / out
-        return wenmai("distill", teacher(by), *given, *settings(steps, learning_rate=0.003), *flags)
+    def call(method, *flags, out="out", by="deep", steps=60, kind="pairs"):
+        given = "--method", method, "--task", task(kind), "--out", tmp_path / out
+        return wenmai("distill", teacher(by, kind), *given, *settings(steps, learning_rate=0.003), *flags)
 
     return call
 
@@ -55,9 +56,8 @@ def assert_exports_agree(out, task, scores):
     examples = read_task(task).scored
     texts = [example[:2] for example in examples]
     logits = model(**tokenizer(texts, padding=True, return_tensors="pt")).logits.detach()
-    np.testing.assert_allclose(
-        Served(out / "onnx", tokenizer.backend_tokenizer, 32, "fp32", 1).logits(texts), logits, atol=1e-4
-    )
+    served = Served(out / "onnx", tokenizer.backend_tokenizer, 32, "fp32", 1)
+    np.testing.assert_allclose(served.logits([tokenizer(*own) for own in texts]), logits, atol=1e-4)
     right = [
         model.config.id2label[i] == example.gold for i, example in zip(logits.argmax(1).tolist(), examples, strict=True)
     ]
@@ -86,6 +86,16 @@ def test_each_method_gives_a_student_of_the_size_in_every_form(distil, task, tmp
         assert list(scores["assistants"][0]["held_out"]) == ["0.5", "0.4", "0.3", "0.2"]
     if method == "multi-teacher":
         assert [round(own["size"] / scores["models"][0]["size"], 1) for own in scores["assistants"]] == [0.5, 0.2]
+
+
+@pytest.mark.parametrize(("kind", "method"), [("tagging", "prune"), ("answering", "multi-teacher")])
+def test_a_tagger_or_a_reader_is_distilled_and_scored_on_texts_longer_than_it_takes(
+    distil, task, tmp_path, kind, method
+):
+    scores = scores_of(distil(method, "--keep", 0.3, kind=kind, steps=100), out := tmp_path / "out")
+    assert [row["metrics"][scores["metric"]] > 0.9 for row in scores["models"]] == [True] * 4
+    said = [row["prediction"] for row in wenmai("predict", out, task(kind) / "dev.jsonl").records]
+    assert metrics_of(kind, read_task(task(kind)).scored, said) == scores["models"][1]["metrics"]
 
 
 @pytest.mark.parametrize("interaction", [False, True])
@@ -161,7 +171,7 @@ def test_a_kill_loses_neither_what_the_teacher_said_nor_a_finished_assistant(dis
 
 
 def test_a_budget_gives_the_best_held_out_of_those_that_fit_or_says_that_none_does(distil, tmp_path, monkeypatch):
-    def by_size(served, texts, candidates):
+    def by_size(served, inputs_of, examples, candidates):
         path = served.files["model"]
         return candidates * path.with_name("model.onnx").stat().st_size / (1e5 if "int" in path.name else 4e4)
 
@@ -188,7 +198,8 @@ def test_what_cannot_work_is_refused_before_training(distil, teacher, model, tas
         ("prune", "--student", model("bert")): "takes no other",
         ("kd", "--student", model("t5")): "no BERT or ERNIE",
         ("kd", "--task", other): "has the labels",
-        ("kd", "--task", task("tagging")): "is for classification and pairs",
+        ("kd", "--task", task("tagging")): "has a head for pairs, not for tagging",
+        ("kd", "--task", task("generation")): "cannot generate",
         ("virt", "--task", task("classification")): "virt needs pairs",
         ("kd", "--corpus", tmp_path): "is not a workspace",
     }.items():

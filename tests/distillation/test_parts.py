@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,13 +14,14 @@ import torch.nn.functional as F
 import transformers
 
 from pipeline.errors import UsageError
-from training.distillation import pruning
+from training.distillation import mending, pruning
 from training.distillation.lesson import Aim, Lesson
 from training.distillation.losses import compared, cross_maps, soft_loss, virtual_loss
 from training.distillation.methods.autodisc import SHARES, chosen
 from training.distillation.onnx_files import write_onnx
-from training.distillation.slim import Slim, configured, cut, for_transformers, size_of, size_with, slim_of
+from training.distillation.slim import configured, cut, filled, for_transformers, size_of, size_with, slim_of
 from training.export.shipped.modeling_slim_bert import completed
+from training.finetuning.models import set_kind
 
 SHAPE = {"hidden_size": 64, "num_attention_heads": 8, "intermediate_size": 256, "num_hidden_layers": 6}
 
@@ -48,16 +50,19 @@ def teacher(bert):
 
 @pytest.fixture(scope="module")
 def ranked(teacher):
-    return pruning.ranked(teacher, pruning.importance(teacher, [pairs() | {"labels": torch.tensor([0, 1, 2])}]))
+    return pruning.ranked(teacher, [pairs() | {"labels": torch.tensor([0, 1, 2])}])
 
 
-def gated(bert, gates, **inputs):
-    """transformers' own model, with a gate on each head and neuron."""
+def gated(bert, gates, about_mean=False, **inputs):
+    """transformers' own model, with a gate for each sequence on each head and neuron."""
+
+    def scaled(gate, _, given):
+        centre = given[0][inputs["attention_mask"].bool()].mean(0).detach() * about_mean
+        return centre + (given[0] - centre) * gate.repeat_interleave(len(centre) // gate.size(-1), -1)
+
     readers = [(layer.attention.output.dense, layer.output.dense) for layer in bert.ernie.encoder.layer]
     hooks = [
-        reader.register_forward_pre_hook(
-            lambda _, given, gate=gate: given[0] * gate.repeat_interleave(given[0].size(-1) // len(gate))
-        )
+        reader.register_forward_pre_hook(partial(scaled, gate))
         for both, own in zip(readers, gates, strict=True)
         for reader, gate in zip(both, own, strict=True)
     ]
@@ -74,16 +79,14 @@ def test_the_slim_form_ranking_and_the_plain_form_keep_the_logits(bert, teacher,
 
 
 def test_importance_is_the_gradient_at_a_gate_and_a_sliced_model_equals_the_masked_one(bert, teacher, ranked):
-    labelled, gates = (
-        pairs() | {"labels": torch.tensor([0, 1, 2])},
-        [(torch.ones(8), torch.ones(256)) for _ in range(6)],
-    )
-    gates = [tuple(gate.requires_grad_() for gate in own) for own in gates]
-    gated(bert, gates, **labelled).loss.backward()
-    scores = [tuple(gate.grad.abs() for gate in own) for own in gates]
-    torch.testing.assert_close(pruning.importance(teacher, [labelled]), scores, atol=1e-4, rtol=1e-3)
+    labelled = pairs() | {"labels": torch.tensor([0, 1, 2])}
+    gates = [[torch.ones(3, 1, count, requires_grad=True) for count in (8, 256)] for _ in range(6)]
+    gated(bert, gates, about_mean=True, **labelled).loss.backward()
+    whole = sum(gate.grad.abs().sum(-1, keepdim=True) for own in gates for gate in own)
+    scores = [tuple((gate.grad.abs() / whole).sum((0, 1)) for gate in own) for own in gates]
+    torch.testing.assert_close(pruning.importance(teacher, [labelled]), scores, atol=1e-6, rtol=1e-3)
 
-    widths = pruning.widths_within(ranked, size_of(teacher) // 12)
+    widths = pruning.widths_within(ranked, size_of(teacher) // 20)
     assert min(heads for heads, _ in widths) == 0
     masks = [
         [(s.argsort(descending=True).argsort() < n).float() for s, n in zip(*own, strict=True)]
@@ -92,6 +95,29 @@ def test_importance_is_the_gradient_at_a_gate_and_a_sliced_model_equals_the_mask
     small = pruning.sliced(ranked, widths)
     torch.testing.assert_close(small(**pairs()).logits, gated(bert, masks, **pairs()).logits, atol=1e-4, rtol=0)
     torch.testing.assert_close(small.bert(**pairs())[0], ranked.bert.states(*completed(**pairs()), widths)[-1])
+
+
+def test_mending_lets_a_neuron_stand_in_for_its_twin_and_brings_a_pruned_model_nearer_on_other_text(teacher, ranked):
+    def texts(seed):
+        ids = torch.randint(1, 50, (200, 12), generator=torch.Generator().manual_seed(seed))
+        return {"input_ids": ids, "attention_mask": (ids > 3).long(), "labels": ids[:, 0] % 3}
+
+    def error(model, whole):
+        return (model.bert(**texts(1))[0] - whole.bert(**texts(1))[0]).square().mean()
+
+    twins = filled(configured(teacher.config, [[8, 64]] * 2), teacher.state_dict())
+    for layer in twins.bert.encoder["layer"]:
+        for weight in layer.intermediate.state_dict().values():
+            weight[32:] = weight[:32]
+    halved = pruning.sliced(twins, [[8, 32]] * 2)
+    assert error(halved, twins) > 0.3
+    mending.mend(halved, [texts(0)], mending.sums_of(twins, [texts(0)]))
+    assert error(halved, twins) < 0.003
+
+    cut_only = pruning.sliced(ranked, pruning.widths_within(ranked, size := size_of(ranked) // 4))
+    mended = pruning.pruned(ranked, size, [texts(0)])
+    assert size_of(mended) <= size
+    assert error(mended, ranked) < 0.7 * error(cut_only, ranked)
 
 
 def test_candidates_are_nested_and_just_fit_their_sizes(ranked):
@@ -166,9 +192,31 @@ def test_padding_never_changes_the_loss_and_a_dual_encoders_texts_never_meet(tea
     assert same.tolist() == [False] * 4 + [True] * 8
 
 
+@pytest.mark.parametrize(
+    ("kind", "head"),
+    [("tagging", transformers.BertForTokenClassification), ("answering", transformers.BertForQuestionAnswering)],
+)
+def test_a_tagger_or_a_reader_keeps_its_logits_as_a_slim_bert_and_padding_never_changes_its_loss(kind, head):
+    torch.manual_seed(0)
+    bert = head(transformers.BertConfig(vocab_size=50, initializer_range=0.2, **SHAPE)).eval()
+    set_kind(bert.config, kind)
+    slim, losses, real = slim_of(bert), [], pairs()["attention_mask"].bool()
+    assert size_of(slim) == size_with(slim.config) == size_of(bert)
+    for model in (slim, for_transformers(slim).eval()):
+        ours, theirs = (torch.stack(one(**pairs()).to_tuple())[:, real] for one in (model, bert))
+        torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+    for given in (pairs(), pairs(5)):
+        gold = {"labels": given["token_type_ids"].where(given["attention_mask"] > 0, -100)}
+        if kind == "answering":
+            gold = {"start_positions": torch.tensor([1, 2, 3]), "end_positions": torch.tensor([4, 2, 4])}
+        soft = torch.stack([given["input_ids"] % 3, given["input_ids"] % 5], -1)[:, None]
+        losses.append(Lesson(slim, Aim(gold=1, soft=1))(soft=soft, **given, **gold)["loss"])
+    torch.testing.assert_close(*losses)
+
+
 def test_the_error_of_int8_is_at_most_half_a_step_for_each_output(teacher, tmp_path):
     torch.manual_seed(0)
-    write_onnx(Slim(configured(teacher.config, [[2, 96]])), tmp_path)
+    write_onnx(filled(configured(teacher.config, [[2, 96]]), {}), tmp_path)
     exact, rounded = (
         {one.name: onnx.numpy_helper.to_array(one) for one in onnx.load(tmp_path / name).graph.initializer}
         for name in ("model.onnx", "model-int8.onnx")

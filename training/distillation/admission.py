@@ -1,6 +1,5 @@
 """Loads the teacher and the student's start, and refuses what cannot work before anything is trained."""
 
-import random
 from pathlib import Path
 from typing import Any
 
@@ -8,35 +7,36 @@ from pipeline import hub
 from pipeline.distilling import Request
 from pipeline.errors import UsageError
 from pipeline.settings.sections import Settings
-from pipeline.tasks.example import Example
+from pipeline.tasks.example import ONE_LABEL, Example
 from pipeline.tasks.reading import Task, sample
 from training.distillation.school import DEVICE
-from training.distillation.slim import Slim, blank, is_bert, slim_of
+from training.distillation.slim import Slim, blank, can_be_slim, slim_of
 from training.distillation.teacher import Teacher
 from training.finetuning import models
-from training.finetuning.kinds import classifying
+from training.finetuning.kinds import KINDS
 
 _HELD_OUT, _MOST_HELD_OUT = 10, 1000  # one example in so many
 
 
 def divided(task: Task, most: int) -> tuple[list[Example], list[Example]]:
     """What is trained on, and what is held out. Copies of a held-out example are not trained on."""
-    held_out = random.Random(0).sample(task.train, min(len(task.train) // _HELD_OUT, _MOST_HELD_OUT))
+    held_out = sample(task.train, min(len(task.train) // _HELD_OUT, _MOST_HELD_OUT))
     texts = {example[:2] for example in held_out}
     return sample([example for example in task.train if example[:2] not in texts], most), held_out
 
 
 def teacher_for(request: Request, task: Task, settings: Settings) -> Teacher:
-    name = request.teacher
+    name, kind = request.teacher, KINDS[task.kind]
     with hub.located(name) as source:
-        model, tokenizer, kind = models.finetuned(source, settings.finetune)
+        model, tokenizer, own = models.finetuned(source, settings.finetune)
         identity = hub.identity(source)
-    if kind not in ("classification", "pairs"):
-        raise UsageError(f"{name} has no head for classification. Give it one with `wenmai finetune`.")
-    theirs, ours = sorted(model.config.label2id), classifying.labels(task.train)
-    if theirs != ours:
+    if KINDS[own] is not kind:
+        raise UsageError(f"{name} has a head for {own}, not for {task.kind}. Give it one with `wenmai finetune`.")
+    theirs, ours = sorted(model.config.label2id), sorted(kind.labels(task.train))
+    if ours and theirs != ours:
         raise UsageError(f"{name} has the labels {theirs[:20]}, and the task {task.name} has {ours[:20]}.")
-    if is_bert(model.config):
+    models.set_kind(model.config, task.kind)
+    if can_be_slim(model.config):
         model = slim_of(model).to(DEVICE)
     elif request.method in ("prune", "autodisc", "virt"):
         raise UsageError(
@@ -48,23 +48,23 @@ def teacher_for(request: Request, task: Task, settings: Settings) -> Teacher:
     return Teacher(model, tokenizer, identity, Path(settings.distill.cache or request.out / "said"))
 
 
-def start_for(request: Request, task: Task, teacher: Teacher, settings: Settings) -> tuple[Slim, Any]:
-    """The model that students are cut from, and its tokenizer. Its labels are in the teacher's order."""
-    config, tokenizer = teacher.model.config, teacher.tokenizer
+def start_for(request: Request, task: Task, teacher: Teacher) -> tuple[Slim, Any, Any]:
+    """The model that students are cut from, its tokenizer and its identity. Its labels are in the teacher's order."""
+    config, tokenizer, identity = teacher.model.config, teacher.tokenizer, None
     if request.student:
         labels = [config.id2label[index] for index in range(config.num_labels)]
         with hub.located(request.student) as source:
-            if not is_bert(own := models.load_config(source)):
+            if not can_be_slim(own := models.load_config(source)):
                 raise UsageError(f"--student {request.student}: it is a {own.model_type} model, and no BERT or ERNIE.")
             model, tokenizer = models.with_head(source, task.kind, labels, tokenizer.model_max_length, untrained=False)
-        start = slim_of(model)
+            start, identity = slim_of(model), hub.identity(source)
     else:
         start = teacher.model if isinstance(teacher.model, Slim) else blank(config, tokenizer)
-    if request.method == "virt":
-        ours, theirs = (classifying.inputs_of(task.train, one) for one in (tokenizer, teacher.tokenizer))
-        if ours != theirs or not any(ours[0].get("token_type_ids", ())):
-            raise UsageError(
-                "virt compares attention token by token, so both models need one tokenizer, with token types."
-            )
-    start.config.task_specific_params = {"wenmai": {"kind": task.kind}}
-    return start, tokenizer
+    if request.method == "virt" or task.kind not in ONE_LABEL:
+        ours, theirs = (KINDS[task.kind].inputs_of(task.train, one) for one in (tokenizer, teacher.tokenizer))
+        if ours != theirs:
+            what = "virt" if request.method == "virt" else task.kind
+            raise UsageError(f"{what} is taught token by token, so the student needs the teacher's tokenizer.")
+        if request.method == "virt" and not any(ours[0].get("token_type_ids", ())):
+            raise UsageError("virt tells the two texts apart by token types, and this tokenizer gives none.")
+    return start, tokenizer, identity

@@ -7,11 +7,11 @@ from typing import Any
 
 import transformers
 
-from pipeline import hub
 from pipeline.distilling import Request
 from pipeline.errors import UsageError, WenmaiError
 from pipeline.progress import log
 from pipeline.settings.sections import Settings
+from pipeline.tasks.example import ONE_LABEL
 from pipeline.tasks.reading import Task, read_task
 from pipeline.workspace.storage import fingerprint, read_manifest, write_json
 from training.distillation import admission, measuring, report
@@ -20,7 +20,7 @@ from training.distillation.methods import METHODS
 from training.distillation.school import School
 from training.distillation.slim import for_transformers, size_of
 from training.export import classes
-from training.finetuning.kinds.classifying import METRIC
+from training.finetuning.kinds import KINDS
 from training.finetuning.results import Scores, result_in
 
 _USUAL_SHARE = 0.1
@@ -33,13 +33,12 @@ def distill(request: Request, settings: Settings) -> Scores:
     general = General.at(request.corpus) if request.corpus else None
     teacher = admission.teacher_for(request, task, settings)
     transformers.set_seed(settings.finetune.seed)
-    start, tokenizer = admission.start_for(request, task, teacher, settings)
-    with hub.located(request.student or request.teacher) as source:
-        key = fingerprint(
-            [teacher.identity, hub.identity(source), task.train, task.scored, general and general.files()],
-            request.model_dump(include={"method", "keep", "budget_ms", "candidates"}),
-            [settings.finetune.model_dump(), settings.distill.model_dump(exclude={"cache"}), settings.train.steps],
-        )
+    start, tokenizer, identity = admission.start_for(request, task, teacher)
+    key = fingerprint(
+        [teacher.identity, identity, task.train, task.scored, general and general.files()],
+        request.model_dump(include={"method", "keep", "budget_ms", "candidates"}),
+        [settings.finetune.model_dump(), settings.distill.model_dump(exclude={"cache"}), settings.train.steps],
+    )
 
     def make(work: Path, made: Path) -> Scores:
         train, held_out = admission.divided(task, settings.finetune.examples)
@@ -71,20 +70,21 @@ def _distil(request: Request, task: Task, school: School, made: Path) -> Scores:
     school.tokenizer.save_pretrained(made / "hf")
 
     teacher_rows = list(measuring.teacher_rows(school, task.scored, request.candidates, student))
+    baseline = [measuring.baseline_row(school.train, task.scored)] if task.kind in ONE_LABEL else []
     scores = {
         "teacher": request.teacher,
         "method": request.method,
         "task": task.name,
         "split": task.split,
-        "metric": METRIC,
-        "score": best["metrics"][METRIC],
+        "metric": (metric := KINDS[task.kind].METRIC),
+        "score": best["metrics"][metric],
         "precision": best["precision"],
         "parameters": student.num_parameters(),
         "kept": round(best["size"] / teacher_rows[0]["size"], 4),
         "budget_ms": request.budget_ms,
         "request": {"candidates": request.candidates, "threads": school.settings.distill.threads},
         "examples": {"train": len(school.train), "held_out": len(school.held_out), "general": len(school.general)},
-        "models": [*teacher_rows, *rows, measuring.baseline_row(school.train, task.scored)],
+        "models": [*teacher_rows, *rows, *baseline],
         **school.notes,
     }
     (made / "report.html").write_text(report.page(scores), "utf-8")

@@ -4,7 +4,6 @@ import random
 import re
 from dataclasses import dataclass
 
-from pipeline.errors import UsageError
 from pipeline.release import gate
 from pipeline.tasks.example import Example
 from pipeline.workspace.layout import Workspace
@@ -21,10 +20,7 @@ class General:
 
     @classmethod
     def at(cls, place: str) -> "General":
-        (workspace := Workspace.at(place)).require()
-        if not workspace.releases():
-            raise UsageError(f"--corpus {place}: it has no release yet.")
-        return cls(workspace, gate.to_train_on(workspace, None))
+        return cls(workspace := Workspace.at(place), gate.to_train_on(workspace, None))
 
     def files(self) -> dict[str, str]:
         return {name: entry["sha256"] for name, entry in self.workspace.manifest(self.release)["files"].items()}

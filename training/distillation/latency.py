@@ -2,20 +2,20 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 
-from training.distillation.serving import Served, Texts, stacked
+from pipeline.tasks.example import Example
+from training.distillation.serving import Served, stacked
 
 _FEWEST, _MOST, _SECONDS = 5, 200, 5  # requests, and the time after which the fewest will do
 
 
-def p95(prepare: Callable[[Texts], Callable[[], Any]], texts: Texts, candidates: int) -> float:
-    """In milliseconds. `prepare` takes a request's texts, and gives the part of the work that is timed."""
-    source, times, started = cycle(texts), list[float](), time.perf_counter()
+def p95(prepare: Callable[[list[Example]], Callable[[], Any]], examples: list[Example], candidates: int) -> float:
+    """In milliseconds. `prepare` takes a request's examples, and gives the part of the work that is timed."""
+    source, times, started = cycle(examples), list[float](), time.perf_counter()
     while len(times) <= _FEWEST or (len(times) <= _MOST and time.perf_counter() - started < _SECONDS):
         request = prepare(list(islice(source, candidates)))
         before = time.perf_counter()
@@ -24,11 +24,13 @@ def p95(prepare: Callable[[Texts], Callable[[], Any]], texts: Texts, candidates:
     return round(1000 * float(np.percentile(times[1:], 95)), 3)  # the first warms it up
 
 
-def of_served(served: Served, texts: Texts, candidates: int) -> float:
+def of_served(served: Served, inputs_of: Callable[..., Any], examples: list[Example], candidates: int) -> float:
     """A dual encoder has one query, and the documents' states at hand."""
 
-    def against_cache(pairs: Texts) -> Callable[[], Any]:
-        cached = served.encode([document for _, document in pairs], 1)
-        return lambda: served.match(stacked(served.encode([pairs[0][0]], 0)), stacked(cached))
+    def prepare(own: list[Example]) -> Callable[[], Any]:
+        if not served.is_dual:
+            return lambda: served.logits(inputs_of(own))
+        cached = served.encode([example.second or "" for example in own], 1)
+        return lambda: served.match(stacked(served.encode([own[0].text], 0)), stacked(cached))
 
-    return p95(against_cache if served.is_dual else lambda own: partial(served.logits, own), texts, candidates)
+    return p95(prepare, examples, candidates)

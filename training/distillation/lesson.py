@@ -1,15 +1,13 @@
 """A student with its loss, as the model that transformers' Trainer trains."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from training.distillation.losses import compared, cross_maps, soft_loss, state_loss, virtual_loss
-from training.distillation.slim import Slim, Widths
-from training.export.shipped.modeling_slim_bert import completed
+from training.distillation.slim import Slim, Widths, parted
 
 
 @dataclass(frozen=True)
@@ -30,21 +28,24 @@ class Lesson(nn.Module):
         super().__init__()
         self.student, self.aim, self.config = student, aim, student.config
 
-    def forward(
-        self, labels: Any = None, soft: Any = None, states: Any = None, maps: Any = None, **inputs: Tensor
-    ) -> dict[str, Tensor]:
-        aim, (ids, real, types) = self.aim, completed(**inputs)
+    def train(self, mode: bool = True) -> Self:
+        """Without dropout, which soft labels do the work of, and which takes a quarter of a thin model's time."""
+        return super().train(False)
+
+    def forward(self, soft: Any = None, states: Any = None, maps: Any = None, **given: Tensor) -> dict[str, Tensor]:
+        aim, student, ((ids, real, types), gold) = self.aim, self.student, parted(given)
         losses = []
         for widths in self._sandwich():
-            own = self.student.bert.states(ids, real, types, widths, first_only=not (aim.states or self.config.dual))
-            logits = self.student.logits(own[-1], real, types)
-            loss = aim.soft * soft_loss(logits, soft, aim.temperature) if aim.soft else 0 * logits.sum()
-            if aim.gold and labels is not None:
-                loss = loss + aim.gold * F.cross_entropy(logits, labels)
+            own = student.bert.states(ids, real, types, widths, first_only=student.first_only and not aim.states)
+            logits = student.logits(own[-1], real, types)
+            loss = aim.gold * student.loss(logits, real, **gold) if aim.gold else logits.new_zeros(())
+            if aim.soft:
+                theirs = torch.stack([student.choices(one, real) for one in soft.unbind(1)], 1)
+                loss = loss + aim.soft * soft_loss(student.choices(logits, real), theirs, aim.temperature)
             if aim.states:
                 loss = loss + aim.states * state_loss(compared(own), states, real)
             if aim.maps:
-                virtual = cross_maps(self.student, own, real, types, *maps.shape[1:3])
+                virtual = cross_maps(student, own, real, types, *maps.shape[1:3])
                 loss = loss + aim.maps * virtual_loss(virtual, maps, real, types)
             losses.append(loss)
         return {"loss": torch.stack(losses).mean()}

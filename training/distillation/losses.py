@@ -13,7 +13,7 @@ _STATES = 7  # that are compared
 
 
 def soft_loss(logits: Tensor, teachers: Tensor, temperature: float) -> Tensor:
-    """`teachers` is [examples, teachers, labels], and they count alike."""
+    """`teachers` is [choices, teachers, options], and they count alike."""
     own = (logits.float() / temperature).log_softmax(-1)[:, None].expand_as(teachers)
     each = F.kl_div(own, (teachers.float() / temperature).log_softmax(-1), reduction="none", log_target=True)
     return temperature**2 * each.sum(-1).mean()

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -16,12 +15,12 @@ from sklearn.pipeline import make_pipeline
 from pipeline.tasks.example import Example
 from training.distillation import latency
 from training.distillation.onnx_files import write_onnx
-from training.distillation.school import School, scores_of
+from training.distillation.school import School
 from training.distillation.serving import PRECISIONS, Served
 from training.distillation.slim import Slim, configured, filled, size_of
 from training.distillation.teacher import LOGITS
-from training.finetuning.batches import padded
-from training.finetuning.kinds.classifying import inputs_of, texts_of
+from training.finetuning.batches import logits
+from training.finetuning.kinds import KINDS, metrics_of
 
 Row = dict[str, Any]
 
@@ -32,55 +31,60 @@ def _served(folder: Path, tokenizer: Any, precision: str, school: School) -> Ser
     )
 
 
+def _p95(served: Served, tokenizer: Any, school: School, candidates: int) -> float:
+    inputs_of = partial(KINDS[school.kind].inputs_of, tokenizer=tokenizer)
+    return latency.of_served(served, inputs_of, school.held_out, candidates)
+
+
 def int8_latency(model: Slim, tokenizer: Any, school: School, candidates: int) -> float:
     with tempfile.TemporaryDirectory(prefix="wenmai-") as scratch:
-        write_onnx(filled(model.config, model.state_dict()), Path(scratch), ["int8"])
-        return latency.of_served(
-            _served(Path(scratch), tokenizer, "int8", school), texts_of(school.held_out), candidates
-        )
+        write_onnx(model, Path(scratch), ["int8"])
+        return _p95(_served(Path(scratch), tokenizer, "int8", school), tokenizer, school, candidates)
 
 
 def student_rows(student: Slim, folder: Path, school: School, scored: list[Example], candidates: int) -> Iterator[Row]:
     """Writes its ONNX files in `folder`, and measures each precision as it would be served."""
-    write_onnx(student, folder)
-    for precision in PRECISIONS:
-        served = _served(folder, school.tokenizer, precision, school)
+
+    def row(served: Served) -> Row:
         held_out, metrics = (
-            scores_of(own, served.logits(texts_of(own)), student.config.id2label) for own in (school.held_out, scored)
+            school.metrics(student, school.tokenizer, own, lambda _, features: served.logits(features))
+            for own in (school.held_out, scored)
         )
-        yield {
-            "model": "student",
-            "precision": precision,
+        return {
             "metrics": metrics,
-            "held_out": held_out["accuracy"],
+            "held_out": held_out[KINDS[school.kind].METRIC],
             "size": size_of(student),
             "bytes": sum(path.stat().st_size for path in served.files.values()),
-            "p95_ms": latency.of_served(served, texts_of(school.held_out), candidates),
+            "p95_ms": _p95(served, school.tokenizer, school, candidates),
         }
+
+    write_onnx(student, folder)
+    for precision in PRECISIONS:
+        yield {"model": "student", "precision": precision} | row(_served(folder, school.tokenizer, precision, school))
 
 
 def teacher_rows(school: School, scored: list[Example], candidates: int, student: Slim) -> Iterator[Row]:
     """Its score is fp32's. Beside a dual student, a dual encoder of its shape shows what caching alone is worth."""
     teacher, model = school.teacher, school.teacher.model
-    metrics = scores_of(scored, np.stack(teacher.says(scored, LOGITS)[0]), model.config.id2label)
+    metrics = school.metrics(model, teacher.tokenizer, scored, lambda _, features: teacher.says(features, LOGITS)[0])
     row = {"model": "teacher", "metrics": metrics, "size": size_of(model)}
     if not isinstance(model, Slim):
         yield row | {"precision": "fp32, torch", "p95_ms": _torch_latency(school, candidates)}
         return
     yield row | {"precision": "int8", "p95_ms": int8_latency(model, teacher.tokenizer, school, candidates)}
     if student.config.dual:
-        dual = Slim(configured(model.config, model.config.widths, dual=True, interaction=student.config.interaction))
-        milliseconds = int8_latency(dual, teacher.tokenizer, school, candidates)
+        shape = configured(model.config, model.config.widths, dual=True, interaction=student.config.interaction)
+        milliseconds = int8_latency(dual := filled(shape, {}), teacher.tokenizer, school, candidates)
         yield {"model": "teacher's shape, cached", "precision": "int8", "size": size_of(dual), "p95_ms": milliseconds}
 
 
 def _torch_latency(school: School, candidates: int) -> float:
-    model, tokenizer = school.teacher.model.cpu().eval(), school.teacher.tokenizer
+    model, tokenizer = school.teacher.model.cpu(), school.teacher.tokenizer
 
-    def answer(examples: Any) -> Any:
-        return model(**padded(inputs_of(examples, tokenizer), model.config.pad_token_id))
+    def answer(examples: list[Example]) -> Any:
+        return logits(model, KINDS[school.kind].inputs_of(examples, tokenizer), label="")
 
-    with torch.inference_mode(), _threads(school.settings.distill.threads):
+    with _threads(school.settings.distill.threads):
         return latency.p95(lambda examples: partial(answer, examples), school.held_out, candidates)
 
 
@@ -112,7 +116,5 @@ def baseline_row(train: list[Example], scored: list[Example]) -> Row:
 
     model = make_pipeline(TfidfVectorizer(analyzer=terms, sublinear_tf=True), LogisticRegression(C=4, max_iter=300))
     model.fit(train, [example.gold for example in train])
-    return {
-        "model": "TF-IDF",
-        "metrics": scores_of(scored, model.predict_proba(scored), dict(enumerate(model.classes_))),
-    }
+    predictions = [{"label": label} for label in model.predict(scored)]
+    return {"model": "TF-IDF", "metrics": metrics_of("classification", scored, predictions)}

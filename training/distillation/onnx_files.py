@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -28,19 +29,20 @@ class _Graph(nn.Module):
 
 def write_onnx(model: Slim, folder: Path, precisions: Iterable[str] = PRECISIONS) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    model, ids = model.cpu().eval(), torch.ones(2, 3, dtype=torch.long)
+    model = model if model.device.type == "cpu" else deepcopy(model).cpu()
+    ids = torch.ones(2, 3, dtype=torch.long)
     text = dict.fromkeys(INPUTS, ("texts", "tokens"))
 
     def encode(ids: Tensor, real: Tensor, types: Tensor) -> Tensor:
         """Without interaction, one vector is all that has to be kept of a text."""
-        states = model.bert.states(ids, real, types)[-1]
+        states = model.shrinker(model.bert.states(ids, real, types)[-1])
         return states if model.config.interaction else mean(states, real)[:, None]
 
     def write(
         name: str, run: Callable[..., Tensor], example: tuple[Tensor, ...], axes: dict[str, Any], output: str
     ) -> None:
         sizes = {key: dict(enumerate(own)) for key, own in axes.items()} | {
-            output: {0: "rows", **({1: "kept"} if output == "states" else {})}
+            output: dict(enumerate(["rows", "kept"][: run(*example).dim() - 1]))
         }
         # The exporter that traces takes a tenth of the time of the newer one, and these graphs have no branches.
         with warnings.catch_warnings(action="ignore"):
@@ -57,10 +59,10 @@ def write_onnx(model: Slim, folder: Path, precisions: Iterable[str] = PRECISIONS
             _quantise(file_of(folder, name, "fp32"), file_of(folder, name, precision), precision)
 
     if not model.config.dual:
-        write("model", lambda *inputs: model(*inputs).logits, (ids, ids + 0, ids * 0), text, "logits")
+        write("model", model.answer, (ids, ids + 0, ids * 0), text, "logits")
         return
     write("encoder", encode, (ids, ids + 0, ids * 0), text, "states")
-    first, second = (torch.zeros(2, length, model.config.hidden_size) for length in (3, 4))
+    first, second = (torch.zeros(2, length, model.config.narrow()) for length in (3, 4))
     axes = dict(zip(MATCHED, [("queries", "m")] * 2 + [("documents", "n")] * 2, strict=True))
     write("matcher", model.match, (first, first[..., 0] + 1, second, second[..., 0] + 1), axes, "logits")
 

@@ -1,7 +1,7 @@
 """Ranks heads and neurons by what the loss owes to them, so that every smaller model is the first part of a larger."""
 
+import math
 from bisect import bisect_right
-from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -9,31 +9,34 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pipeline.errors import UsageError
-from training.distillation.slim import Slim, Widths, configured, filled, reordered, size_with
+from training.distillation import mending
+from training.distillation.halves import Batches, by_token, halves
+from training.distillation.slim import Slim, Widths, configured, filled, parted, reordered, size_of, size_with
 
-_STEPS = 4096  # in which the share of heads and neurons can be chosen
 
+def importance(model: Slim, batches: Batches) -> list[tuple[Tensor, Tensor]]:
+    """For each layer's heads and neurons: the size of the loss's gradient at a gate on each, summed over sequences.
 
-def importance(model: Slim, batches: Iterable[dict[str, Tensor]]) -> list[tuple[Tensor, Tensor]]:
-    """For each layer's heads and neurons: the size of the loss's gradient at a gate on each, summed over the batches.
-
-    A gate scales the columns that read from its unit, so its gradient is the sum of their weights times gradients.
+    A gate leaves its unit's mean, which a bias can keep. Sequences count alike, or the few that the model gets wrong
+    would decide it all.
     """
-    layers = model.eval().bert.encoder["layer"]
-    weights = [closing["dense"].weight for layer in layers for closing in (layer.attention["output"], layer.output)]
-    sizes = [size for layer in layers for size in (layer.head_width, 1)]
-    totals = [weight.new_zeros(weight.shape[1] // size) for weight, size in zip(weights, sizes, strict=True)]
+    found = []
     for batch in batches:
-        loss = model(**{name: tensor.to(model.device) for name, tensor in batch.items()}).loss
-        gradients = torch.autograd.grad(loss, weights, allow_unused=True, materialize_grads=True)
-        for total, weight, gradient, size in zip(totals, weights, gradients, sizes, strict=True):
-            total += (weight.detach() * gradient).sum(0).view(len(total), size).sum(1).abs()
+        ((_, real, types), gold), parts = parted(batch), list(halves(model, [batch]))
+        loss = model.loss(model.logits(parts[-1].outputs()[0], real, types), real, **gold)
+        gradients = torch.autograd.grad(loss, [half.units[0] for half in parts], materialize_grads=True)
+        gates = []
+        for half, gradient in zip(parts, gradients, strict=True):
+            columns = ((half.units[0] - by_token(half.units, [batch]).mean(0)).detach() * gradient).sum(1)
+            gates.append(columns.unflatten(1, (columns.shape[1] // half.unit, half.unit)).sum(2).abs())
+        found.append(F.normalize(torch.cat(gates, 1), p=1, eps=1e-30).sum(0))
+    totals = torch.stack(found).sum(0).split([count for own in model.config.widths for count in own])
     return list(zip(totals[::2], totals[1::2], strict=True))
 
 
-def ranked(model: Slim, scores: list[tuple[Tensor, Tensor]]) -> Slim:
+def ranked(model: Slim, batches: Batches) -> Slim:
     """The same model with each layer's most important units first. `config.importance` has their normalised scores."""
-    weights, kept = model.state_dict(), []
+    weights, scores, kept = model.state_dict(), importance(model, batches[::2]), []
     for number, (layer, own) in enumerate(zip(model.bert.encoder["layer"], scores, strict=True)):
         heads, neurons = (F.normalize(one, dim=0).sort(descending=True) for one in own)
         rows = (
@@ -42,11 +45,11 @@ def ranked(model: Slim, scores: list[tuple[Tensor, Tensor]]) -> Slim:
         moved = reordered(layer.state_dict(), rows, neurons.indices)
         weights |= {f"bert.encoder.layer.{number}.{name}": weight for name, weight in moved.items()}
         kept.append([heads.values.tolist(), neurons.values.tolist()])
-    return filled(configured(model.config, model.config.widths, importance=kept), weights)
+    return filled(configured(model.config, model.config.widths, importance=kept), weights).to(model.device)
 
 
 def widths_within(model: Slim, size: int) -> Widths:
-    """Of a ranked model: the same share of its heads and of its neurons, the largest that fits `size`."""
+    """Of a ranked model: the most that fit `size`, with as many parameters in heads as in neurons while both last."""
     scores: Any = model.config.importance
     owners = [
         torch.tensor(
@@ -54,16 +57,29 @@ def widths_within(model: Slim, size: int) -> Widths:
         )
         for kind in range(2)
     ]
+    a_head = 2 * model.config.hidden_size // model.config.num_attention_heads  # in neurons
 
-    def widths(step: int) -> Widths:
-        counts = (own[: round(len(own) * step / _STEPS)].bincount(minlength=len(scores)) for own in owners)
-        return torch.stack(list(counts), 1).tolist()
+    def widths(neurons: int) -> Widths:
+        kept = owners[0][: round(neurons / a_head)], owners[1][:neurons]
+        return torch.stack([own.bincount(minlength=len(scores)) for own in kept], 1).tolist()
 
-    step = bisect_right(range(_STEPS + 1), size, key=lambda step: size_with(configured(model.config, widths(step)))) - 1
-    if step < 0 or not any(heads for heads, _ in widths(step)):
+    counts = range(max(a_head * len(owners[0]), len(owners[1])) + 1)
+    most = bisect_right(counts, size, key=lambda count: size_with(configured(model.config, widths(count)))) - 1
+    if most < 0 or not any(heads for heads, _ in widths(most)):
         raise UsageError(f"Pruning to {size:,} parameters would leave no head. Keep more, or take the method kd.")
-    return widths(step)
+    return widths(most)
 
 
 def sliced(model: Slim, widths: Widths) -> Slim:
-    return filled(configured(model.config, widths), model.state_dict())
+    return filled(configured(model.config, widths), model.state_dict()).to(model.device)
+
+
+def pruned(model: Slim, size: int, batches: Batches) -> Slim:
+    """Of a ranked model. It loses about half at a time, and in between it is mended and ranked again."""
+    whole, wanted = size_of(model), mending.sums_of(model, batches)
+    rounds = max(1, round(math.log2(whole / size)))
+    for left in reversed(range(rounds)):
+        model = sliced(model, widths_within(model, round(size * (whole / size) ** (left / rounds))))
+        mending.mend(model, batches, wanted)
+        model = ranked(model, batches) if left else model
+    return model

@@ -33,7 +33,7 @@ def rank(
         read_texts(queries),
     )
     stored = _cached(served, documents, cache)
-    flat = np.memmap(cache / _STATES, np.float32, "r").reshape(-1, config["hidden_size"])
+    flat = np.memmap(cache / _STATES, np.float32, "r").reshape(sum(stored["lengths"]), -1)
     states = np.split(flat, np.cumsum(stored["lengths"])[:-1])
     for start in range(0, len(asked), _AT_ONCE):
         some = [stacked([own]) for own in served.encode(asked[start : start + _AT_ONCE], 0)]

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Template
 
-from pipeline.distilling import HEADERS, table_of
+from pipeline.distilling import table_of
 
 _AXES = {"size": "parameters without embeddings", "p95_ms": "p95 latency, ms"}
 
@@ -14,6 +14,7 @@ _AXES = {"size": "parameters without embeddings", "p95_ms": "p95 latency, ms"}
 def page(scores: dict[str, Any]) -> str:
     rows = [row | {"score": row["metrics"][scores["metric"]]} for row in scores["models"] if "metrics" in row]
     low, high = (pick(row["score"] for row in rows) + margin for pick, margin in ((min, -0.01), (max, 0.01)))
+    high = min(high, 1)
     rows = [row | {"y": 100 * (high - row["score"]) / (high - low)} for row in rows]
     plots = []
     for key, title in _AXES.items():
@@ -35,9 +36,8 @@ def page(scores: dict[str, Any]) -> str:
         )
     template = Template((resources.files(__package__) / "report.html").read_text("utf-8"), autoescape=True)
     levels = [(100 * k / 4, 100 * (high - k * (high - low) / 4)) for k in range(5)]
-    return template.render(
-        scores=scores, headers=HEADERS, table=table_of(scores), plots=plots, levels=levels, baseline=rows[-1]
-    )
+    (headers, table), baselines = table_of(scores), [row for row in rows if "size" not in row]
+    return template.render(scores=scores, headers=headers, table=table, plots=plots, levels=levels, baselines=baselines)
 
 
 def _short(number: float) -> str:

@@ -1,8 +1,9 @@
 """What every method has to work with: the teacher, the examples, and a folder in which each finished model is kept."""
 
-import random
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,20 @@ from pipeline import hub
 from pipeline.progress import log
 from pipeline.settings.sections import Settings
 from pipeline.tasks.example import Example, Kind
+from pipeline.tasks.reading import sample
 from pipeline.workspace.storage import delete
 from training.distillation import pruning
+from training.distillation.halves import Batches
 from training.distillation.lesson import Aim, Lesson
-from training.distillation.slim import Slim, size_of
+from training.distillation.slim import Slim, class_of, size_of
 from training.distillation.teacher import LOGITS, STATES, Teacher, Wanted
 from training.finetuning import fitting
-from training.finetuning.batches import outputs, padded
-from training.finetuning.kinds import classifying
+from training.finetuning.batches import Ask, Feature, groups, logits, padded
+from training.finetuning.kinds import KINDS, metrics_of
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 _EPOCHS, _BASE_SIZE = 4, 85_000_000  # the latter is BERT-base's
-_RANKED_ON, _RANKED_AT_ONCE = 512, 8  # examples
+_MOST_PROBES, _PROBE_TOKENS, _PROBE_TOKENS_AT_ONCE = 2048, 16384, 1024
 
 
 @dataclass(frozen=True)
@@ -51,24 +54,32 @@ class School:
             transformers.set_seed(self.settings.finetune.seed)
             make().save_pretrained(unfinished := self.folder / f"{name}.unfinished")
             unfinished.rename(self.folder / name)
-        return Slim.from_pretrained(self.folder / name).to(DEVICE)
+        return class_of(self.start.config).from_pretrained(self.folder / name).to(DEVICE)
 
     def as_teacher(self, name: str, model: Slim) -> Teacher:
         return Teacher(model, self.tokenizer, hub.identity(str(self.folder / name)), self.folder / "said")
 
+    def probes(self) -> Batches:
+        """The few examples on which heads and neurons are ranked and mended."""
+        features = KINDS[self.kind].features(sample(self.train, _MOST_PROBES), self.tokenizer, self.start.config)
+        lengths = [len(feature["input_ids"]) for feature in features]
+        chosen = groups(lengths[: bisect_left(list(accumulate(lengths)), _PROBE_TOKENS) + 1], _PROBE_TOKENS_AT_ONCE)
+        batches = (padded([features[i] for i in group], self.start.config.pad_token_id) for group in chosen)
+        return [{name: tensor.to(DEVICE) for name, tensor in batch.items()} for batch in batches]
+
     def ranked(self, name: str, model: Slim) -> Slim:
         def rank() -> Slim:
-            sample = random.Random(0).sample(self.train, min(_RANKED_ON, len(self.train)))
-            features = sorted(
-                classifying.features(sample, self.tokenizer, model.config), key=lambda f: len(f["input_ids"])
-            )
-            groups = (features[at : at + _RANKED_AT_ONCE] for at in range(0, len(features), _RANKED_AT_ONCE))
-            log.info("%s: ranking heads and neurons on %d examples", name, len(features))
-            return pruning.ranked(
-                model, pruning.importance(model, (padded(g, model.config.pad_token_id) for g in groups))
-            )
+            log.info("%s: ranking heads and neurons", name)
+            return pruning.ranked(model, self.probes())
 
         return self.once(name, rank)
+
+    def pruned(self, name: str, ranked: Slim, size: int) -> Slim:
+        def prune() -> Slim:
+            log.info("%s: pruning and mending", name)
+            return pruning.pruned(ranked, size, self.probes())
+
+        return self.once(f"{name}-pruned", prune)
 
     def taught(self, name: str, first: Callable[[], Slim], teachers: list[Teacher], aim: Aim) -> Slim:
         """The model that `first` gives, after the general phase if there is text for one, and after the task."""
@@ -80,6 +91,8 @@ class School:
                 fitting.learning_rate(student.config, self.kind),
                 min(5e-5 * (_BASE_SIZE / size_of(student)) ** 0.5, 5e-4),
             )
+            if student.config.hidden_size == self.teacher.model.config.hidden_size and self.start is self.teacher.model:
+                student.bert.embeddings["word_embeddings"].requires_grad_(False)  # it has learnt the task already
             own = self.settings.finetune
             own = own.model_copy(update={"epochs": epochs, "learning_rate": own.learning_rate or rate})
             features, checkpoints = (
@@ -107,35 +120,33 @@ class School:
             delete(self.folder / f"{done}.checkpoints")
         return model
 
-    def _features(
-        self, student: Slim, examples: list[Example], teachers: list[Teacher], aim: Aim
-    ) -> list[dict[str, Any]]:
+    def _features(self, student: Slim, examples: list[Example], teachers: list[Teacher], aim: Aim) -> list[Feature]:
         """States and maps are the first teacher's."""
-        is_labelled, config = examples[0].gold is not None, student.config
-        features = (
-            classifying.features(examples, self.tokenizer, config)
-            if is_labelled
-            else classifying.inputs_of(examples, self.tokenizer)
-        )
+
+        def features_for(tokenizer: Any) -> list[Feature]:
+            kind, is_labelled = KINDS[self.kind], examples[0].gold is not None
+            return (
+                kind.features(examples, tokenizer, student.config)
+                if is_labelled
+                else kind.inputs_of(examples, tokenizer)
+            )
+
         wanted: dict[str, Wanted] = {"states": STATES} if aim.states else {}
         if aim.maps:
-            heads = {own for model in (student, teachers[0].model) for own, _ in model.config.widths}
-            wanted["maps"] = "maps", len(config.widths), 1 if len(heads) > 1 else config.widths[0][0]
+            widths = student.config.widths
+            heads = {own for own, _ in (*widths, *teachers[0].model.config.widths)}
+            wanted["maps"] = "maps", len(widths), 1 if len(heads) > 1 else widths[0][0]
+        features = features_for(self.tokenizer)
         if not aim.soft and not wanted:
             return features
-        logits, *others = teachers[0].says(examples, LOGITS, *wanted.values())
-        soft = np.stack([logits, *(teacher.says(examples, LOGITS)[0] for teacher in teachers[1:])], 1)
+        first, *others = teachers[0].says(features_for(teachers[0].tokenizer), LOGITS, *wanted.values())
+        soft = map(np.stack, zip(first, *(one.says(features, LOGITS)[0] for one in teachers[1:]), strict=True))
         names = "soft", *wanted
         return [f | dict(zip(names, own, strict=True)) for f, *own in zip(features, soft, *others, strict=True)]
 
+    def metrics(self, model: Any, tokenizer: Any, examples: list[Example], ask: Ask = logits) -> dict[str, float]:
+        return metrics_of(self.kind, examples, KINDS[self.kind].predict(model, tokenizer, examples, ask))
+
     def score(self, model: Slim) -> float:
-        """Its accuracy on the held-out examples."""
-        rows = outputs(
-            model.to(DEVICE), classifying.inputs_of(self.held_out, self.tokenizer), lambda b: model(**b).logits
-        )
-        return scores_of(self.held_out, np.stack(rows), model.config.id2label)[classifying.METRIC]
-
-
-def scores_of(examples: list[Example], logits: np.ndarray, labels: dict[int, str]) -> dict[str, float]:
-    found = classifying.scores(examples, [{"label": labels[index]} for index in logits.argmax(1).tolist()])
-    return {name: round(float(value), 6) for name, value in found.items()}
+        """On the held-out examples."""
+        return self.metrics(model.to(DEVICE), self.tokenizer, self.held_out)[KINDS[self.kind].METRIC]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -12,9 +11,9 @@ from training.distillation.runtime import onnxruntime
 PRECISIONS = ("fp32", "int8", "int4")
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 MATCHED = ("query", "query_mask", "document", "document_mask")
-_AT_ONCE = 16  # texts. Those of like lengths go together
+_AT_ONCE, _PAIRS_AT_ONCE = 16, 256  # the former are texts of like lengths
 
-Texts = Sequence[Any]  # strings, or pairs of them
+Rows = list[tuple[list[int], list[int]]]  # ids and token types
 
 
 def file_of(folder: Path, name: str, precision: str) -> Path:
@@ -49,27 +48,28 @@ class Served:
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(length)
 
-    def logits(self, texts: Texts) -> np.ndarray:
+    def logits(self, features: Sequence[dict[str, list[int]]]) -> list[np.ndarray]:
+        """Of what the tokenizer gives for each sequence. Those of a tagger or a reader have a row for each token."""
+        rows = [(own["input_ids"], own.get("token_type_ids") or [0] * len(own["input_ids"])) for own in features]
         if not self.is_dual:
-            return np.stack(self._run("model", [(own.ids, own.type_ids) for own in map(self._encode, texts)]))
-        groups = (list(zip(*texts[at : at + 16 * _AT_ONCE], strict=True)) for at in range(0, len(texts), 16 * _AT_ONCE))
-        return np.concatenate([self.match(stacked(self.encode(a, 0)), stacked(self.encode(b, 1))) for a, b in groups])
+            return self._run("model", rows)
+        parts = (rows[at : at + _PAIRS_AT_ONCE] for at in range(0, len(rows), _PAIRS_AT_ONCE))
+        return [row for part in parts for row in self.match(*(stacked(self._side(part, side)) for side in (0, 1)))]
 
-    def encode(self, texts: Texts, side: int) -> list[np.ndarray]:
+    def encode(self, texts: Sequence[str], side: int) -> list[np.ndarray]:
         """A dual encoder's states of queries (0) or documents (1)."""
-        pairs = (self._encode(("", text) if side else (text, "")) for text in texts)
-        rows = [[token for token, own in zip(pair.ids, pair.type_ids, strict=True) if own == side] for pair in pairs]
-        found = self._run("encoder", [(ids, [side] * len(ids)) for ids in rows])
-        return [states[: len(ids)] for states, ids in zip(found, rows, strict=True)]
+        pairs = (self._tokenizer.encode(*(("", text) if side else (text, ""))) for text in texts)
+        return self._side([(pair.ids, pair.type_ids) for pair in pairs], side)
 
     def match(self, queries: tuple[np.ndarray, np.ndarray], documents: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         """Each is what `stacked` gives. There is one query, or one for each document."""
         return self._sessions["matcher"].run(None, dict(zip(MATCHED, (*queries, *documents), strict=True)))[0]
 
-    def _encode(self, text: Any) -> Any:
-        return self._tokenizer.encode(text) if isinstance(text, str) else self._tokenizer.encode(*text)
+    def _side(self, pairs: Rows, side: int) -> list[np.ndarray]:
+        texts = ([token for token, own in zip(*pair, strict=True) if own == side] for pair in pairs)
+        return self._run("encoder", [(ids, [side] * len(ids)) for ids in texts])
 
-    def _run(self, name: str, rows: list[tuple[list[int], list[int]]]) -> list[np.ndarray]:
+    def _run(self, name: str, rows: Rows) -> list[np.ndarray]:
         order = sorted(range(len(rows)), key=lambda index: len(rows[index][0]))
         found: dict[int, np.ndarray] = {}
         for group in (order[at : at + _AT_ONCE] for at in range(0, len(rows), _AT_ONCE)):
@@ -78,4 +78,4 @@ class Served:
                 None, dict(zip(INPUTS, (both[..., 0], real, both[..., 1]), strict=True))
             )
             found.update(zip(group, results, strict=True))
-        return [found[index] for index in range(len(rows))]
+        return [found[i][: len(ids)] if found[i].ndim > 1 else found[i] for i, (ids, _) in enumerate(rows)]

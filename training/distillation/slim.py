@@ -7,9 +7,14 @@ import torch
 import transformers
 
 from pipeline.errors import UsageError
-from training.export.shipped.modeling_slim_bert import SlimBertConfig, SlimBertForSequenceClassification
+from pipeline.tasks.example import ONE_LABEL, Kind
+from training.distillation.serving import INPUTS
+from training.export.classes import is_bert
+from training.export.shipped.modeling_slim_bert import AUTO, SlimBertConfig, SlimBertWithHead, completed
+from training.finetuning.kinds import KINDS
+from training.finetuning.models import own_kind
 
-Slim = SlimBertForSequenceClassification
+Slim = SlimBertWithHead
 Widths = list[list[int]]  # for each layer, its heads and its neurons
 
 _SHARED = [
@@ -28,13 +33,27 @@ _SHARED = [
 ]
 
 
-def is_bert(config: Any) -> bool:
-    return config.model_type in ("bert", "ernie", "slim_bert") and config.hidden_act in ("gelu", "relu")
+def can_be_slim(config: Any) -> bool:
+    return is_bert(config) or isinstance(config, SlimBertConfig)
 
 
 def size_of(model: Any) -> int:
     """What `--keep` is a share of."""
     return model.num_parameters(exclude_embeddings=True)
+
+
+def kind_of(config: Any) -> Kind:
+    return own_kind(config) or "classification"
+
+
+def class_of(config: SlimBertConfig) -> Any:
+    return AUTO[KINDS[kind_of(config)].head(config).__name__]
+
+
+def parted(batch: dict[str, torch.Tensor]) -> tuple[tuple[torch.Tensor, ...], dict[str, torch.Tensor]]:
+    """A batch's ids, mask and token types, and its gold labels."""
+    gold = {name: tensor for name, tensor in batch.items() if name not in INPUTS}
+    return completed(batch["input_ids"], *map(batch.get, INPUTS[1:])), gold
 
 
 def _shared(config: Any) -> dict[str, Any]:
@@ -48,16 +67,17 @@ def configured(like: Any, widths: Widths, **changes: Any) -> SlimBertConfig:
 
 def size_with(config: SlimBertConfig) -> int:
     """Without building it."""
-    width, narrow = config.hidden_size, max(16, config.hidden_size // 8)
+    width, narrow = config.hidden_size, config.narrow()
     head = width // config.num_attention_heads * (4 * width + 3)
     layers = sum(heads * head + neurons * (2 * width + 1) + 6 * width for heads, neurons in config.widths)
-    top = 12 * width * narrow + 2 * narrow + 4 * width if config.dual else width * (width + 1)
+    pooler = width * (width + 1) if kind_of(config) in ONE_LABEL else 0
+    top = (width + 5) * narrow + (3 * narrow + 1) * config.joined() if config.dual else pooler
     return layers + top + 2 * width + ((narrow if config.dual else width) + 1) * config.num_labels
 
 
 def filled(config: SlimBertConfig, weights: dict[str, torch.Tensor]) -> Slim:
     """With the first rows and columns of each weight that is given. The rest stay as they were drawn."""
-    model = Slim(config)
+    model = class_of(config)(config)
     for name, tensor in model.state_dict().items():
         if name in weights:
             part = tuple(slice(min(sizes)) for sizes in zip(tensor.shape, weights[name].shape, strict=True))
@@ -66,7 +86,7 @@ def filled(config: SlimBertConfig, weights: dict[str, torch.Tensor]) -> Slim:
 
 
 def slim_of(model: Any) -> Slim:
-    """Of a BERT or ERNIE classifier, with the same outputs."""
+    """Of a BERT or ERNIE with a head, and with the same outputs."""
     if isinstance(model, Slim):
         return model
     config, body = model.config, f"{model.base_model_prefix}."
@@ -83,7 +103,7 @@ def for_transformers(model: Slim) -> Any:
     if config.dual or heads != config.num_attention_heads or any(own != [heads, neurons] for own in config.widths):
         return model
     shape = {"num_hidden_layers": len(config.widths), "intermediate_size": neurons, "attention_probs_dropout_prob": 0.0}
-    plain = transformers.BertForSequenceClassification(transformers.BertConfig(**_shared(config), **shape))
+    plain = KINDS[kind_of(config)].head(config).from_config(transformers.BertConfig(**_shared(config), **shape))
     plain.load_state_dict(model.state_dict())
     return plain
 
@@ -100,7 +120,7 @@ def blank(teacher: Any, tokenizer: Any) -> Slim:
         pad_token_id=tokenizer.pad_token_id,
         **own,
     )
-    return Slim(configured(like, [[heads, 4 * like.hidden_size]]))
+    return filled(configured(like, [[heads, 4 * like.hidden_size]]), {})
 
 
 def cut(start: Slim, size: int, **changes: Any) -> Slim:

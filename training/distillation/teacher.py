@@ -1,4 +1,4 @@
-"""A classifier that is asked about each example once. What it says is kept on disk, under a hash of both."""
+"""A model that is asked about each example once. What it says is kept on disk, under a hash of both."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,14 +10,13 @@ import numpy as np
 import torch
 
 from pipeline.progress import bar
-from pipeline.tasks.example import Example
 from pipeline.workspace.storage import fingerprint, read_manifest, replacing, write_json
 from training.distillation.losses import compared, cross_maps
-from training.export.shipped.modeling_slim_bert import completed
-from training.finetuning.batches import outputs
-from training.finetuning.kinds.classifying import inputs_of
+from training.distillation.serving import INPUTS
+from training.distillation.slim import parted
+from training.finetuning.batches import Feature, logits, outputs, unpadded
 
-_AT_ONCE = 512  # examples in a file. A kill loses no more than these
+_AT_ONCE = 512  # sequences in a file. A kill loses no more than these
 LOGITS, STATES = ("logits",), ("states",)
 Wanted = tuple[Any, ...]  # one of those, or ("maps", layers, heads). Only a slim BERT has more than logits
 
@@ -29,31 +28,33 @@ class Teacher:
     identity: Any
     cache: Path
 
-    def says(self, examples: Sequence[Example], *wanted: Wanted) -> list[list[np.ndarray]]:
-        """For each thing that is wanted, an array for each example. They are mapped from the files."""
+    def says(self, asked: Sequence[Feature], *wanted: Wanted) -> list[list[np.ndarray]]:
+        """For each thing that is wanted, an array for each sequence. They are mapped from the files."""
         found: list[list[np.ndarray]] = [[] for _ in wanted]
-        with bar("teacher", len(examples)) as update:
-            for start in range(0, len(examples), _AT_ONCE):
-                features = inputs_of(examples[start : start + _AT_ONCE], self.tokenizer)
+        with bar("teacher", len(asked)) as update:
+            for start in range(0, len(asked), _AT_ONCE):
+                features = [{n: v for n, v in one.items() if n in INPUTS} for one in asked[start : start + _AT_ONCE]]
                 key = fingerprint(self.identity, features)
                 paths = {what: self.cache / f"{key}-{'-'.join(map(str, what))}.npy" for what in wanted}
                 if missing := [what for what in wanted if read_manifest(paths[what].with_suffix(".json")) is None]:
-                    rows = outputs(self.model, features, partial(self._ask, wanted=missing), label="")
-                    for what, arrays in zip(missing, zip(*rows, strict=True), strict=True):
+                    for what, arrays in zip(missing, self._ask(features, missing), strict=True):
                         _store(paths[what], arrays)
                 for own, what in zip(found, wanted, strict=True):
                     own += _load(paths[what])
                 update(start + len(features), "")
         return found
 
-    def _ask(self, batch: dict[str, torch.Tensor], wanted: list[Wanted]) -> list[tuple[np.ndarray, ...]]:
+    def _ask(self, features: list[Feature], wanted: list[Wanted]) -> list[Sequence[np.ndarray]]:
         if wanted == [LOGITS]:
-            return [(row,) for row in self.model(**batch).logits.float().cpu().numpy()]
-        ids, real, types = completed(**batch)
+            return [logits(self.model, features, label="")]
+        return list(zip(*outputs(self.model, features, partial(self._inside, wanted=wanted), label=""), strict=True))
+
+    def _inside(self, batch: dict[str, torch.Tensor], wanted: list[Wanted]) -> list[tuple[np.ndarray, ...]]:
+        (ids, real, types), _ = parted(batch)
         states, lengths, columns = self.model.bert.states(ids, real, types), real.sum(1).tolist(), []
         for what in wanted:
             if what == LOGITS:
-                columns.append(list(self.model.logits(states[-1], real, types).float().cpu().numpy()))
+                columns.append(unpadded(self.model.logits(states[-1], real, types), batch))
             elif what == STATES:
                 rows = compared(states).half().cpu().numpy()
                 columns.append([row[:, :n] for row, n in zip(rows, lengths, strict=True)])

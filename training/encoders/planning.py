@@ -1,6 +1,7 @@
 """What an encoder's run is pinned to beyond its recipe: its tokenizer, the user's files, and its first weights."""
 
 import shutil
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +59,8 @@ def write_inputs(run: Run, recipe: EncoderRecipe, shards: Path, start: Earlier |
         write_tokenizer(read_pieces(shards, words=False), run.inputs, "masked")
     if recipe.model.words:
         spelled = Vocabulary(run.inputs)
-        words = [word for word in read_json(shards / LEXICON) if len(spelled.ids(word)) > 1 and len(word) > 1]
-        write_json(run.inputs / WORDS, (start and start.words()) or words[: recipe.model.words])
+        words = (word for word in read_json(shards / LEXICON) if len(word) > 1 and len(spelled.ids(word)) > 1)
+        write_json(run.inputs / WORDS, (start and start.words()) or list(islice(words, recipe.model.words)))
     if start:
         from safetensors.torch import save_file
 

@@ -58,9 +58,11 @@ class Pretrained:
     def adapt(self, recipe: EncoderRecipe) -> EncoderRecipe:
         import transformers
 
+        from training.export.classes import is_bert
+
         with hub.located(self.name) as source, hub.loading(source, "--from names no run of this workspace"):
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
-        if config.model_type not in ("bert", "ernie") or config.hidden_act not in ("gelu", "relu"):
+        if not is_bert(config):
             raise UsageError(
                 f"--from {self.name}: it is a {config.model_type} model, and has to be a BERT or an ERNIE."
             )

@@ -25,6 +25,11 @@ def register() -> None:
             getattr(transformers, auto).register(config, own)
 
 
+def is_bert(config: Any) -> bool:
+    """Whether its layers are just those of Wenmai's own encoders."""
+    return config.model_type in ("bert", "ernie") and config.hidden_act in ("gelu", "relu")
+
+
 def save(model: Any, folder: Path) -> None:
     """With the code that it needs."""
     config, code = model.config, []

@@ -14,6 +14,7 @@ IGNORED = -100  # the label that transformers' losses pass over
 _TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32768}
 
 Feature = dict[str, Any]
+Ask = Callable[[Any, list[Feature]], Sequence[np.ndarray]]  # what `logits` does, or a stand-in for it
 
 
 def features_of(encoded: Any, tokenizer: Any) -> list[Feature]:
@@ -54,7 +55,7 @@ def outputs(
         bar(label, len(features), even=False) if label else nullcontext(lambda *_: None) as update,
     ):
         done = 0
-        for group in _groups([len(feature["input_ids"]) for feature in features], _TOKENS_AT_ONCE[model.device.type]):
+        for group in groups([len(feature["input_ids"]) for feature in features], _TOKENS_AT_ONCE[model.device.type]):
             batch = padded([features[i] for i in group], model.config.pad_token_id, side)
             rows = read({name: tensor.to(model.device) for name, tensor in batch.items()})
             for index, row in zip(group, rows.cpu() if isinstance(rows, torch.Tensor) else rows, strict=True):
@@ -63,7 +64,24 @@ def outputs(
     return found
 
 
-def _groups(lengths: list[int], tokens: int) -> Iterator[list[int]]:
+def logits(model: Any, features: Sequence[Feature], label: str = "predict") -> list[np.ndarray]:
+    """Of each feature's labels, or for each of its tokens, those of its tags or of an answer's start and end."""
+
+    def read(batch: dict[str, torch.Tensor]) -> list[np.ndarray]:
+        said = model(**batch)
+        return unpadded(
+            said.logits if "logits" in said else torch.stack([said.start_logits, said.end_logits], 2), batch
+        )
+
+    return outputs(model, features, read, label=label)
+
+
+def unpadded(logits: torch.Tensor, batch: dict[str, torch.Tensor]) -> list[np.ndarray]:
+    rows, lengths = logits.float().cpu().numpy(), batch["attention_mask"].sum(1).tolist()
+    return [row[:length] if row.ndim > 1 else row for row, length in zip(rows, lengths, strict=True)]
+
+
+def groups(lengths: list[int], tokens: int) -> Iterator[list[int]]:
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     start = 0
     while start < len(order):

@@ -18,7 +18,7 @@ from training.export import classes
 from training.finetuning import models
 from training.finetuning.batches import IGNORED
 from training.finetuning.fitting import fit
-from training.finetuning.kinds import KINDS, generating
+from training.finetuning.kinds import KINDS, generating, metrics_of
 from training.finetuning.results import result_in
 
 _OFTEN = 0.05
@@ -56,7 +56,7 @@ def _train_and_score(source: str, task: Task, settings: Settings, work: Path, ou
         model.generation_config.update(max_new_tokens=longest, eos_token_id=generating.end_of(tokenizer))
     trained = fit(model, features, task.kind, settings, work)
     predictions = kind.predict(model, tokenizer, task.scored)
-    metrics = {metric: round(float(value), 6) for metric, value in kind.scores(task.scored, predictions).items()}
+    metrics = metrics_of(task.kind, task.scored, predictions)
 
     classes.save(model, out / "hf")
     tokenizer.save_pretrained(out / "hf")

@@ -14,11 +14,10 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 from pipeline.errors import UsageError, WenmaiError
 from pipeline.progress import bar, log
 from pipeline.settings.sections import Settings
-from pipeline.tasks.example import Kind
+from pipeline.tasks.example import ONE_LABEL, Kind
 from training.finetuning.batches import Feature, padded
 
 _BASE_RATE, _BASE_WIDTH, _HIGHEST_RATE = 5e-5, 768, 2e-3
-_ONE_LABEL = ("classification", "pairs")
 _FEWEST_STEPS, _MOST_EPOCHS = 600, 10
 _TOKENS_A_PASS = {False: 4096, True: 16384}  # without and with a GPU. A BERT-base then needs 6 GB of memory, or 12
 
@@ -28,13 +27,13 @@ def learning_rate(config: Any, kind: Kind) -> float:
 
     One label for a whole text gives a noisier gradient than one for each token, and bears less.
     """
-    rate = _BASE_RATE * (_BASE_WIDTH / config.hidden_size) ** (1.5 if kind in _ONE_LABEL else 2)
+    rate = _BASE_RATE * (_BASE_WIDTH / config.hidden_size) ** (1.5 if kind in ONE_LABEL else 2)
     return min(rate * (6 if "t5" in config.model_type else 1), _HIGHEST_RATE)
 
 
 def steps_for(features: int, kind: Kind, settings: Settings) -> int:
     each = math.ceil(features / settings.finetune.batch)
-    least = 2 if kind in _ONE_LABEL else 3
+    least = 2 if kind in ONE_LABEL else 3
     epochs = settings.finetune.epochs or min(max(least, math.ceil(_FEWEST_STEPS / each)), _MOST_EPOCHS)
     return settings.train.steps or math.ceil(epochs * each)
 

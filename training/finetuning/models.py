@@ -63,7 +63,7 @@ def with_head(source: str, kind: Kind, labels: list[str], longest: int, untraine
     config.id2label = dict(enumerate(labels or ["start", "end"]))
     config.label2id = {label: index for index, label in config.id2label.items()}
     config.pad_token_id, config.problem_type = tokenizer.pad_token_id, None
-    config.task_specific_params = {"wenmai": {"kind": kind}}
+    set_kind(config, kind)
     if kind != "generation":
         vars(config).pop("custom_pipelines", None)
     auto = KINDS[kind].head(config)
@@ -77,6 +77,10 @@ def with_head(source: str, kind: Kind, labels: list[str], longest: int, untraine
                 if module.bias is not None:
                     torch.nn.init.zeros_(module.bias)
     return model, tokenizer
+
+
+def set_kind(config: Any, kind: Kind) -> None:
+    config.task_specific_params = {"wenmai": {"kind": kind}}
 
 
 def own_kind(config: Any) -> Kind | None:

@@ -1,4 +1,4 @@
-"""The teacher without its least important heads and neurons, which then learns as in `kd`."""
+"""The teacher without its least important heads and neurons, and mended, which then learns as in `kd`."""
 
 from training.distillation.pruning import sliced, widths_within
 from training.distillation.school import School
@@ -11,4 +11,5 @@ def shaped(school: School, size: int) -> Slim:
 
 
 def distil(school: School, size: int) -> Slim:
-    return school.taught(f"student-{size}", lambda: shaped(school, size), [school.teacher], school.usual_aim())
+    name, ranked = f"student-{size}", school.ranked("ranked", school.teacher.model)
+    return school.taught(name, lambda: school.pruned(name, ranked, size), [school.teacher], school.usual_aim())

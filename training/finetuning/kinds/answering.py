@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from pipeline.tasks.example import Example
-from training.finetuning.batches import Feature, features_of, outputs
+from training.finetuning.batches import Ask, Feature, features_of, logits
 from training.finetuning.units import spaced
 
 METRIC = "f1"
@@ -35,15 +35,15 @@ def features(examples: list[Example], tokenizer: Any, config: Any) -> list[Featu
     return found
 
 
-def predict(model: Any, tokenizer: Any, examples: list[Example]) -> list[dict[str, Any]]:
-    def read(batch: dict[str, torch.Tensor]) -> torch.Tensor:
-        output = model(**batch)
-        return torch.stack([output.start_logits, output.end_logits], 1).float()
+def inputs_of(examples: list[Example], tokenizer: Any) -> list[Feature]:
+    return [window[1] for window in _windows(examples, tokenizer)]
 
+
+def predict(model: Any, tokenizer: Any, examples: list[Example], ask: Ask = logits) -> list[dict[str, Any]]:
     windows = [window for window in _windows(examples, tokenizer) if window[3]]
     best = [(-torch.inf, 0, 0)] * len(examples)
-    for (index, _, first, spans), row in zip(windows, outputs(model, [w[1] for w in windows], read), strict=True):
-        starts, ends = row[:, first : first + len(spans)]
+    for (index, _, first, spans), row in zip(windows, ask(model, [w[1] for w in windows]), strict=True):
+        starts, ends = torch.tensor(row[first : first + len(spans)]).T
         allowed = torch.ones(len(spans), len(spans), dtype=torch.bool).triu().tril(_LONGEST_ANSWER)
         score, at = (starts[:, None] + ends).where(allowed, -torch.inf).flatten().max(0)
         start, end = divmod(int(at), len(spans))

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import transformers
+from scipy.special import softmax
 from sklearn.metrics import accuracy_score, f1_score
 
 from pipeline.tasks.example import Example
-from training.finetuning.batches import Feature, features_of, outputs
+from training.finetuning.batches import Ask, Feature, features_of, logits
 
 METRIC = "accuracy"
 
@@ -25,8 +26,8 @@ def features(examples: list[Example], tokenizer: Any, config: Any) -> list[Featu
     return [given | {"labels": config.label2id[e.gold]} for given, e in zip(inputs, examples, strict=True)]
 
 
-def predict(model: Any, tokenizer: Any, examples: list[Example]) -> list[dict[str, Any]]:
-    rows = outputs(model, inputs_of(examples, tokenizer), lambda batch: model(**batch).logits.float().softmax(-1))
+def predict(model: Any, tokenizer: Any, examples: list[Example], ask: Ask = logits) -> list[dict[str, Any]]:
+    rows = softmax(ask(model, inputs_of(examples, tokenizer)), -1)
     return [
         {"label": model.config.id2label[int(row.argmax())], "probability": round(float(row.max()), 4)} for row in rows
     ]
@@ -37,9 +38,6 @@ def scores(examples: list[Example], predictions: list[dict[str, Any]]) -> dict[s
     return {"accuracy": accuracy_score(*both), "macro_f1": f1_score(*both, average="macro", zero_division=0)}
 
 
-def texts_of(examples: Sequence[Example]) -> list[Any]:
-    return [e.text if e.second is None else (e.text, e.second) for e in examples]
-
-
 def inputs_of(examples: Sequence[Example], tokenizer: Any) -> list[Feature]:
-    return features_of(tokenizer(texts_of(examples), truncation=True), tokenizer)
+    texts = [e.text if e.second is None else (e.text, e.second) for e in examples]
+    return features_of(tokenizer(texts, truncation=True), tokenizer)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import transformers
+from scipy.special import log_softmax
 from sklearn.metrics import precision_recall_fscore_support
 
 from pipeline.tasks.example import Entity, Example
-from training.finetuning.batches import IGNORED, Feature, features_of, outputs
+from training.finetuning.batches import IGNORED, Ask, Feature, features_of, logits
 
 METRIC = "entity_f1"
 Span = tuple[int, int]
@@ -41,15 +42,17 @@ def features(examples: list[Example], tokenizer: Any, config: Any) -> list[Featu
     return found
 
 
-def predict(model: Any, tokenizer: Any, examples: list[Example]) -> list[dict[str, Any]]:
+def inputs_of(examples: list[Example], tokenizer: Any) -> list[Feature]:
+    return [window[1] for window in _windows(examples, tokenizer)]
+
+
+def predict(model: Any, tokenizer: Any, examples: list[Example], ask: Ask = logits) -> list[dict[str, Any]]:
     windows = list(_windows(examples, tokenizer))
-    rows = outputs(
-        model, [window[1] for window in windows], lambda batch: model(**batch).logits.float().log_softmax(-1)
-    )
+    rows = ask(model, [window[1] for window in windows])
     # A token is judged in the window that has it furthest from an edge.
     best: list[dict[Span, tuple[int, np.ndarray]]] = [{} for _ in examples]
     for (index, _, spans), row in zip(windows, rows, strict=True):
-        for at, (span, scored) in enumerate(zip(spans, row.numpy(), strict=False)):
+        for at, (span, scored) in enumerate(zip(spans, log_softmax(row, -1), strict=True)):
             margin = min(at, len(spans) - at)
             if span and span not in spans[max(at - 1, 0) : at] and margin > best[index].get(span, (-1,))[0]:
                 best[index][span] = margin, scored
