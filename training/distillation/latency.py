@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.tasks.example import Example
-from training.distillation.serving import Served, stacked
+from training.distillation.serving import Served, blocks
 
 _FEWEST, _MOST, _SECONDS = 5, 200, 5  # requests, and the time after which the fewest will do
 
@@ -31,6 +31,6 @@ def of_served(served: Served, inputs_of: Callable[..., Any], examples: list[Exam
         if not served.is_dual:
             return lambda: served.logits(inputs_of(own))
         cached = served.encode([example.second or "" for example in own], 1)
-        return lambda: served.match(stacked(served.encode([own[0].text], 0)), stacked(cached))
+        return lambda: served.against(served.encode([own[0].text], 0)[0], blocks(cached))
 
     return p95(prepare, examples, candidates)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -55,6 +56,7 @@ def write_onnx(model: Slim, folder: Path, precisions: Iterable[str] = PRECISIONS
                 opset_version=21,
                 **names,
             )
+        _keep_norms_apart(file_of(folder, name, "fp32"))
         for precision in set(precisions) - {"fp32"}:
             _quantise(file_of(folder, name, "fp32"), file_of(folder, name, precision), precision)
 
@@ -65,6 +67,16 @@ def write_onnx(model: Slim, folder: Path, precisions: Iterable[str] = PRECISIONS
     first, second = (torch.zeros(2, length, model.config.narrow()) for length in (3, 4))
     axes = dict(zip(MATCHED, [("queries", "m")] * 2 + [("documents", "n")] * 2, strict=True))
     write("matcher", model.match, (first, first[..., 0] + 1, second, second[..., 0] + 1), axes, "logits")
+
+
+def _keep_norms_apart(path: Path) -> None:
+    """ONNX Runtime would fuse an Add and the layer norm after it, into what is eight times slower on a CPU."""
+    model = onnx.load(path)
+    normalised = {node.input[0] for node in model.graph.node if node.op_type == "LayerNormalization"}
+    for node in model.graph.node:
+        if node.op_type == "Add" and node.output[0] in normalised:
+            node.op_type = "Sum"
+    onnx.save(model, path)
 
 
 def _quantise(source: Path, target: Path, precision: str) -> None:

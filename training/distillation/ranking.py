@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 from tokenizers import Tokenizer
 
 from pipeline.errors import UsageError
@@ -12,7 +13,7 @@ from pipeline.progress import bar
 from pipeline.tasks.reading import read_texts
 from pipeline.workspace.lock import locked
 from pipeline.workspace.storage import MANIFEST, checksum, read_json, replacing, write_json
-from training.distillation.serving import Served, stacked
+from training.distillation.serving import Served, blocks
 
 _AT_ONCE = 1024  # documents
 _STATES = "states.f32"
@@ -36,13 +37,13 @@ def rank(
     flat = np.memmap(cache / _STATES, np.float32, "r").reshape(sum(stored["lengths"]), -1)
     states = np.split(flat, np.cumsum(stored["lengths"])[:-1])
     for start in range(0, len(asked), _AT_ONCE):
-        some = [stacked([own]) for own in served.encode(asked[start : start + _AT_ONCE], 0)]
+        some = served.encode(asked[start : start + _AT_ONCE], 0)
         best = [np.zeros((2, 0))] * len(some)  # for each query, scores above rows
         for first in range(0, len(states), _AT_ONCE):
-            block = stacked(states[first : first + _AT_ONCE])
+            part = list(blocks(states[first : first + _AT_ONCE]))
             for i, query in enumerate(some):
-                weights = np.exp((logits := served.match(query, block)) - logits.max(1, keepdims=True))
-                both = np.hstack([best[i], [weights @ worth / weights.sum(1), first + np.arange(len(logits))]])
+                expected = softmax(served.against(query, part), 1) @ worth
+                both = np.hstack([best[i], [expected, first + np.arange(len(expected))]])
                 best[i] = both[:, (-both[0]).argsort(kind="stable")[:top]]
         for text, own in zip(asked[start:], best, strict=False):
             found = [

@@ -23,7 +23,8 @@ from training.distillation.lesson import Aim, Lesson
 from training.distillation.slim import Slim, class_of, size_of
 from training.distillation.teacher import LOGITS, STATES, Teacher, Wanted
 from training.finetuning import fitting
-from training.finetuning.batches import Ask, Feature, groups, logits, padded
+from training.finetuning.batches import Ask, Feature, logits, padded
+from training.finetuning.grouping import groups
 from training.finetuning.kinds import KINDS, metrics_of
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

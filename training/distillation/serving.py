@@ -1,32 +1,40 @@
 """Runs a student's ONNX files, as a service would. It needs neither torch nor transformers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from training.distillation.runtime import onnxruntime
+from training.finetuning.grouping import groups
 
 PRECISIONS = ("fp32", "int8", "int4")
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 MATCHED = ("query", "query_mask", "document", "document_mask")
-_AT_ONCE, _PAIRS_AT_ONCE = 16, 256  # the former are texts of like lengths
+_TOKENS_AT_ONCE, _PAIRS_AT_ONCE = 1024, 256
 
 Rows = list[tuple[list[int], list[int]]]  # ids and token types
+Stack = tuple[np.ndarray, np.ndarray]
+Block = tuple[list[int], Stack]  # rows of like lengths, with their indices
 
 
 def file_of(folder: Path, name: str, precision: str) -> Path:
     return folder / (f"{name}.onnx" if precision == "fp32" else f"{name}-{precision}.onnx")
 
 
-def stacked(rows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def stacked(rows: Sequence[np.ndarray]) -> Stack:
     """Padded with zeros, and which places are real."""
     lengths = np.array([len(row) for row in rows])
-    real = np.arange(lengths.max()) < lengths[:, None]
-    whole = np.zeros((*real.shape, *rows[0].shape[1:]), rows[0].dtype)
-    whole[real] = np.concatenate(rows)
-    return whole, real.astype(whole.dtype)
+    whole = np.zeros((len(rows), lengths.max(), *rows[0].shape[1:]), rows[0].dtype)
+    for place, row in zip(whole, rows, strict=True):
+        place[: len(row)] = row
+    return whole, (np.arange(whole.shape[1]) < lengths[:, None]).astype(whole.dtype)
+
+
+def blocks(rows: Sequence[np.ndarray]) -> Iterator[Block]:
+    for group in groups([len(row) for row in rows], _TOKENS_AT_ONCE):
+        yield group, stacked([rows[index] for index in group])
 
 
 class Served:
@@ -54,15 +62,20 @@ class Served:
         if not self.is_dual:
             return self._run("model", rows)
         parts = (rows[at : at + _PAIRS_AT_ONCE] for at in range(0, len(rows), _PAIRS_AT_ONCE))
-        return [row for part in parts for row in self.match(*(stacked(self._side(part, side)) for side in (0, 1)))]
+        return [row for part in parts for row in self._match(*(stacked(self._side(part, side)) for side in (0, 1)))]
 
     def encode(self, texts: Sequence[str], side: int) -> list[np.ndarray]:
         """A dual encoder's states of queries (0) or documents (1)."""
         pairs = (self._tokenizer.encode(*(("", text) if side else (text, ""))) for text in texts)
         return self._side([(pair.ids, pair.type_ids) for pair in pairs], side)
 
-    def match(self, queries: tuple[np.ndarray, np.ndarray], documents: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        """Each is what `stacked` gives. There is one query, or one for each document."""
+    def against(self, query: np.ndarray, documents: Iterable[Block]) -> np.ndarray:
+        """The logits of one query's states with each document's, in the order that `blocks` was given them."""
+        one = stacked([query])
+        places, found = zip(*((group, self._match(one, block)) for group, block in documents), strict=True)
+        return np.concatenate(found)[np.concatenate(places).argsort()]
+
+    def _match(self, queries: Stack, documents: Stack) -> np.ndarray:
         return self._sessions["matcher"].run(None, dict(zip(MATCHED, (*queries, *documents), strict=True)))[0]
 
     def _side(self, pairs: Rows, side: int) -> list[np.ndarray]:
@@ -70,10 +83,8 @@ class Served:
         return self._run("encoder", [(ids, [side] * len(ids)) for ids in texts])
 
     def _run(self, name: str, rows: Rows) -> list[np.ndarray]:
-        order = sorted(range(len(rows)), key=lambda index: len(rows[index][0]))
         found: dict[int, np.ndarray] = {}
-        for group in (order[at : at + _AT_ONCE] for at in range(0, len(rows), _AT_ONCE)):
-            both, real = stacked([np.array(rows[index]).T for index in group])
+        for group, (both, real) in blocks([np.array(row).T for row in rows]):
             (results,) = self._sessions[name].run(
                 None, dict(zip(INPUTS, (both[..., 0], real, both[..., 1]), strict=True))
             )

@@ -1,6 +1,6 @@
 """Features as padded tensors, and a model's outputs for them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -9,6 +9,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from pipeline.progress import bar
+from training.finetuning.grouping import groups
 
 IGNORED = -100  # the label that transformers' losses pass over
 _TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32768}
@@ -79,12 +80,3 @@ def logits(model: Any, features: Sequence[Feature], label: str = "predict") -> l
 def unpadded(logits: torch.Tensor, batch: dict[str, torch.Tensor]) -> list[np.ndarray]:
     rows, lengths = logits.float().cpu().numpy(), batch["attention_mask"].sum(1).tolist()
     return [row[:length] if row.ndim > 1 else row for row, length in zip(rows, lengths, strict=True)]
-
-
-def groups(lengths: list[int], tokens: int) -> Iterator[list[int]]:
-    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-    start = 0
-    while start < len(order):
-        size = max(1, tokens // max(lengths[order[start]], 1))
-        yield order[start : start + size]
-        start += size
