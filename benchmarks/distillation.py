@@ -7,6 +7,7 @@ Teachers, what they say and students are kept in FOLDER, and finished work is no
 
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,23 +19,31 @@ from pipeline.tasks.files import file_of, read_rows
 from pipeline.workspace.storage import read_json
 
 _TEACHERS = {
-    "ocnli": (),
-    "waimai_10k": ("finetune.epochs=1",),
-    "qbqtc": ("finetune.epochs=1", "finetune.examples=10000"),
+    "ocnli": "",
+    "waimai_10k": "--set finetune.epochs=1",
+    "qbqtc": "--set finetune.epochs=1 --set finetune.examples=10000",
 }
-_INTERACTION, _NO_MAPS = "distill.interaction=true", "distill.virtual_weight=0"
-_STUDENTS = {  # a method, and settings
+_TWICE = "--set finetune.epochs=2"
+_INTERACTION, _NO_MAPS = "--set distill.interaction=true", "--set distill.virtual_weight=0"
+_SEARCH = f"virt {_TWICE} {_INTERACTION} --set finetune.examples=10000 --candidates 100"
+_STUDENTS = {
     "ocnli": {
-        "kd": ("kd",),
-        "prune": ("prune",),
-        "dual": ("virt", _NO_MAPS),
-        "maps": ("virt",),
-        "interaction": ("virt", _NO_MAPS, _INTERACTION),
-        "virt": ("virt", _INTERACTION),
+        "kd": f"kd {_TWICE}",
+        "prune": f"prune {_TWICE}",
+        "dual": f"virt {_TWICE} {_NO_MAPS}",
+        "maps": f"virt {_TWICE}",
+        "interaction": f"virt {_TWICE} {_NO_MAPS} {_INTERACTION}",
+        "virt": f"virt {_TWICE} {_INTERACTION}",
     },
-    "waimai_10k": {"kd": ("kd",), "prune": ("prune",)},
-    "qbqtc": {"virt": ("virt", _INTERACTION, "finetune.examples=10000")},
+    "waimai_10k": {
+        "kd": f"kd {_TWICE}",
+        "prune": f"prune {_TWICE}",
+        "autodisc": "autodisc --set train.steps=80",
+        "multi-teacher": "multi-teacher --set finetune.epochs=1 --set finetune.examples=2000",
+    },
+    "qbqtc": {"virt": f"{_SEARCH} --keep 0.05", "budget": f"{_SEARCH} {_NO_MAPS} --budget-ms 4"},
 }
+_HEADERS = "task", "student", "% size", "teacher", "fp32", "int8", "int4", "TF-IDF", "% kept", "p95 ms", "speed-up"
 
 
 def _qbqtc(given: Path, folder: Path) -> Path:
@@ -48,19 +57,18 @@ def _qbqtc(given: Path, folder: Path) -> Path:
     return folder
 
 
-def _result(out: Path, words: tuple[Any, ...], settings: tuple[str, ...]) -> Any:
-    if not (out / "scores.json").exists():
-        flags = [word for setting in settings for word in ("--set", setting)]
-        subprocess.run([WENMAI, *map(str, words), "--out", out, *flags], check=True, stdout=subprocess.DEVNULL)
+def _result(out: Path, *words: str | Path) -> Any:
+    subprocess.run([WENMAI, *words, "--out", out], check=True, stdout=subprocess.DEVNULL)
     return read_json(out / "scores.json")
 
 
-def _row(task: str, name: str, scores: Any) -> tuple[Any, ...]:
-    metric, rows = "macro_f1" if task == "qbqtc" else "accuracy", scores["models"]
-    teacher, baseline, (fp32, int8, int4) = rows[0], rows[-1], rows[-4:-1]
-    points = [round(100 * row["metrics"][metric], 1) for row in (teacher, fp32, int8, int4, baseline)]
-    kept = 100 * int8["metrics"][metric] / teacher["metrics"][metric]
-    return task, name, *points, round(kept, 1), int8["p95_ms"], round(teacher["p95_ms"] / int8["p95_ms"], 1)
+def _rows(models: list[Any], metric: str) -> Iterator[list[float]]:
+    """One for each student. What is kept is of fp32, and the times are of int8."""
+    teacher, students = models[0], [row for row in models if row["model"] == "student"]
+    for fp32, int8, int4 in zip(*(students[first::3] for first in range(3)), strict=True):
+        points = [100 * row["metrics"][metric] for row in (teacher, fp32, int8, int4, models[-1])]
+        size, kept = 100 * fp32["size"] / teacher["size"], 100 * points[1] / points[0]
+        yield [round(one, 1) for one in (size, *points, kept, int8["p95_ms"], teacher["p95_ms"] / int8["p95_ms"])]
 
 
 def main(tasks: Path, folder: Path, *wanted: str) -> None:
@@ -68,22 +76,12 @@ def main(tasks: Path, folder: Path, *wanted: str) -> None:
     for task in wanted or _TEACHERS:
         data = _qbqtc(tasks / task, folder / "tasks" / task) if task == "qbqtc" else tasks / task
         teacher = folder / "teachers" / task
-        _result(teacher, ("finetune", "google-bert/bert-base-chinese", "--task", data), _TEACHERS[task])
-        for name, (method, *own) in _STUDENTS[task].items():
-            words = (
-                "distill",
-                teacher,
-                "--method",
-                method,
-                "--task",
-                data,
-                "--candidates",
-                100 if task == "qbqtc" else 1,
-            )
-            settings = f"distill.cache={folder / 'said'}", "finetune.epochs=2", *own
-            rows.append(_row(task, name, _result(folder / "students" / f"{task}-{name}", words, settings)))
-    headers = "task", "student", "teacher", "fp32", "int8", "int4", "TF-IDF", "% kept", "p95 ms", "times as fast"
-    print_table(headers, rows)
+        _result(teacher, "finetune", "google-bert/bert-base-chinese", "--task", data, *_TEACHERS[task].split())
+        for name, flags in _STUDENTS[task].items():
+            given = "--task", data, "--set", f"distill.cache={folder / 'said'}", "--method", *flags.split()
+            models = _result(folder / "students" / f"{task}-{name}", "distill", teacher, *given)["models"]
+            rows += [(task, name, *row) for row in _rows(models, "macro_f1" if task == "qbqtc" else "accuracy")]
+    print_table(_HEADERS, rows)
 
 
 if __name__ == "__main__":

@@ -226,7 +226,7 @@ def evaluate(
 
 @app.command()
 def distill(
-    teacher: Annotated[str, Argument(metavar="TEACHER", help="A result of `finetune`, or any classifier.")],
+    teacher: Annotated[str, Argument(metavar="TEACHER", help="A result of `finetune`, or any model for the task.")],
     method: Annotated[str, Option(metavar="NAME", help="kd, prune, autodisc, multi-teacher or virt.")],
     task: Annotated[Path, Option(metavar="DIR", help=_TASK)],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write scores.json, hf/, onnx/ and report.html.")],
@@ -234,7 +234,7 @@ def distill(
     corpus: Annotated[str | None, Option(metavar="W", help="A workspace, whose text is learnt from first.")] = None,
     keep: Annotated[float | None, Option(metavar="SHARE", help="Of the teacher's size. By default 0.1.")] = None,
     budget_ms: Annotated[float | None, Option(metavar="MS", help="The p95 latency to stay within.")] = None,
-    candidates: Annotated[int, Option(metavar="N", help="Texts or pairs in one request.")] = 1,
+    candidates: Annotated[int, Option(metavar="N", help="Examples in one request.")] = 1,
     config: Config = None,
     assignments: Set = None,
 ) -> None:

@@ -72,7 +72,7 @@ def test_each_method_gives_a_student_of_the_size_in_every_form(distil, task, tmp
     assert 0.12 < scores["kept"] <= 0.15
     rows = [(row["model"], row.get("precision")) for row in scores["models"]]
     assert rows == [
-        ("teacher", "int8"),
+        ("teacher", "fp32, timed in int8"),
         ("student", "fp32"),
         ("student", "int8"),
         ("student", "int4"),

@@ -64,14 +64,17 @@ def student_rows(student: Slim, folder: Path, school: School, scored: list[Examp
 
 
 def teacher_rows(school: School, scored: list[Example], candidates: int, student: Slim) -> Iterator[Row]:
-    """Its score is fp32's. Beside a dual student, a dual encoder of its shape shows what caching alone is worth."""
+    """Beside a dual student, a dual encoder of its shape shows what caching alone is worth."""
     teacher, model = school.teacher, school.teacher.model
     metrics = school.metrics(model, teacher.tokenizer, scored, lambda _, features: teacher.says(features, LOGITS)[0])
     row = {"model": "teacher", "metrics": metrics, "size": size_of(model)}
     if not isinstance(model, Slim):
         yield row | {"precision": "fp32, torch", "p95_ms": _torch_latency(school, candidates)}
         return
-    yield row | {"precision": "int8", "p95_ms": int8_latency(model, teacher.tokenizer, school, candidates)}
+    yield row | {
+        "precision": "fp32, timed in int8",
+        "p95_ms": int8_latency(model, teacher.tokenizer, school, candidates),
+    }
     if student.config.dual:
         shape = configured(model.config, model.config.widths, dual=True, interaction=student.config.interaction)
         milliseconds = int8_latency(dual := filled(shape, {}), teacher.tokenizer, school, candidates)

@@ -1,9 +1,7 @@
 """What every method has to work with: the teacher, the examples, and a folder in which each finished model is kept."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -15,21 +13,16 @@ from pipeline import hub
 from pipeline.progress import log
 from pipeline.settings.sections import Settings
 from pipeline.tasks.example import Example, Kind
-from pipeline.tasks.reading import sample
 from pipeline.workspace.storage import delete
-from training.distillation import pruning
-from training.distillation.halves import Batches
 from training.distillation.lesson import Aim, Lesson
 from training.distillation.slim import Slim, class_of, size_of
 from training.distillation.teacher import LOGITS, STATES, Teacher, Wanted
 from training.finetuning import fitting
-from training.finetuning.batches import Ask, Feature, logits, padded
-from training.finetuning.grouping import groups
+from training.finetuning.batches import Ask, Feature, logits
 from training.finetuning.kinds import KINDS, metrics_of
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 _EPOCHS, _BASE_SIZE = 4, 85_000_000  # the latter is BERT-base's
-_MOST_PROBES, _PROBE_TOKENS, _PROBE_TOKENS_AT_ONCE = 2048, 16384, 1024
 
 
 @dataclass(frozen=True)
@@ -60,28 +53,6 @@ class School:
     def as_teacher(self, name: str, model: Slim) -> Teacher:
         return Teacher(model, self.tokenizer, hub.identity(str(self.folder / name)), self.folder / "said")
 
-    def probes(self) -> Batches:
-        """The few examples on which heads and neurons are ranked and mended."""
-        features = KINDS[self.kind].features(sample(self.train, _MOST_PROBES), self.tokenizer, self.start.config)
-        lengths = [len(feature["input_ids"]) for feature in features]
-        chosen = groups(lengths[: bisect_left(list(accumulate(lengths)), _PROBE_TOKENS) + 1], _PROBE_TOKENS_AT_ONCE)
-        batches = (padded([features[i] for i in group], self.start.config.pad_token_id) for group in chosen)
-        return [{name: tensor.to(DEVICE) for name, tensor in batch.items()} for batch in batches]
-
-    def ranked(self, name: str, model: Slim) -> Slim:
-        def rank() -> Slim:
-            log.info("%s: ranking heads and neurons", name)
-            return pruning.ranked(model, self.probes())
-
-        return self.once(name, rank)
-
-    def pruned(self, name: str, ranked: Slim, size: int) -> Slim:
-        def prune() -> Slim:
-            log.info("%s: pruning and mending", name)
-            return pruning.pruned(ranked, size, self.probes())
-
-        return self.once(f"{name}-pruned", prune)
-
     def taught(self, name: str, first: Callable[[], Slim], teachers: list[Teacher], aim: Aim) -> Slim:
         """The model that `first` gives, after the general phase if there is text for one, and after the task."""
 
@@ -93,7 +64,7 @@ class School:
                 min(5e-5 * (_BASE_SIZE / size_of(student)) ** 0.5, 5e-4),
             )
             if student.config.hidden_size == self.teacher.model.config.hidden_size and self.start is self.teacher.model:
-                student.bert.embeddings["word_embeddings"].requires_grad_(False)  # it has learnt the task already
+                student.bert.embeddings["word_embeddings"].requires_grad_(False)  # the teacher has tuned them
             own = self.settings.finetune
             own = own.model_copy(update={"epochs": epochs, "learning_rate": own.learning_rate or rate})
             features, checkpoints = (

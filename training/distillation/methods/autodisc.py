@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from training.distillation.lesson import Aim
-from training.distillation.methods.prune import shaped
+from training.distillation.methods.prune import pruned, ranked, shaped
 from training.distillation.pruning import sliced, widths_within
 from training.distillation.school import School
 from training.distillation.slim import Slim, size_of
@@ -15,19 +15,19 @@ _AIM = Aim(soft=0.5, states=0.5)
 
 
 def distil(school: School, size: int) -> Slim:
-    teacher, ranked = school.teacher, school.ranked("ranked", school.teacher.model)
-    sizes = {share: own for share in SHARES if (own := int(share * size_of(ranked))) > size}
+    teacher, whole = school.teacher, ranked(school, "teacher", school.teacher.model)
+    sizes = {share: own for share in SHARES if (own := int(share * size_of(whole))) > size}
     if sizes:
-        largest = school.ranked("assistants-ranked", school.pruned("assistants", ranked, sizes[SHARES[0]]))
+        largest = ranked(school, "assistants", pruned(school, "assistants", whole, sizes[SHARES[0]]))
         nested = {share: widths_within(largest, own) for share, own in sizes.items()}
         aim = replace(_AIM, nested=tuple(nested.values()), sampled=school.settings.distill.sampled)
         shared = school.taught(f"assistants-{len(nested)}", lambda: largest, [teacher], aim)
         scores = {share: school.score(sliced(shared, widths)) for share, widths in nested.items()}
         best = chosen(scores, school.settings.distill.tradeoff)
         school.notes.setdefault("assistants", []).append({"held_out": scores, "chosen": best, "for": size})
-        ranked = school.ranked(name := f"assistant-{len(nested)}-{best}", sliced(shared, nested[best]))
-        teacher = school.as_teacher(name, ranked)
-    return school.taught(name := f"student-{size}", lambda: school.pruned(name, ranked, size), [teacher], _AIM)
+        whole = ranked(school, name := f"assistant-{len(nested)}-{best}", sliced(shared, nested[best]))
+        teacher = school.as_teacher(f"{name}-ranked", whole)
+    return school.taught(name := f"student-{size}", lambda: pruned(school, name, whole, size), [teacher], _AIM)
 
 
 def chosen(scores: dict[float, float], tradeoff: float) -> float:
