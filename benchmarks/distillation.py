@@ -15,7 +15,8 @@ import orjson
 
 from benchmarks.timing import WENMAI
 from pipeline.cli.output import print_table
-from pipeline.tasks.files import file_of, read_rows
+from pipeline.tasks.files import file_of
+from pipeline.tasks.rows import read_rows
 from pipeline.workspace.storage import read_json
 
 _TEACHERS = {
