@@ -60,11 +60,11 @@ def start_for(request: Request, task: Task, teacher: Teacher) -> tuple[Slim, Any
             start, identity = slim_of(model), hub.identity(source)
     else:
         start = teacher.model if isinstance(teacher.model, Slim) else blank(config, tokenizer)
-    if request.method == "virt" or task.kind not in ONE_LABEL:
-        ours, theirs = (KINDS[task.kind].inputs_of(task.train, one) for one in (tokenizer, teacher.tokenizer))
-        if ours != theirs:
-            what = "virt" if request.method == "virt" else task.kind
-            raise UsageError(f"{what} is taught token by token, so the student needs the teacher's tokenizer.")
-        if request.method == "virt" and not any(ours[0].get("token_type_ids", ())):
-            raise UsageError("virt tells the two texts apart by token types, and this tokenizer gives none.")
+    is_virt, inputs_of = request.method == "virt", KINDS[task.kind].inputs_of
+    must_agree = request.student and (is_virt or task.kind not in ONE_LABEL)
+    if must_agree and inputs_of(task.train, tokenizer) != inputs_of(task.train, teacher.tokenizer):
+        what = "virt" if is_virt else task.kind
+        raise UsageError(f"{what} is taught token by token, so the student needs the teacher's tokenizer.")
+    if is_virt and not any(inputs_of(task.train[:1], tokenizer)[0].get("token_type_ids", ())):
+        raise UsageError("virt tells the two texts apart by token types, and this tokenizer gives none.")
     return start, tokenizer, identity

@@ -29,7 +29,7 @@ class Lesson(nn.Module):
         self.student, self.aim, self.config = student, aim, student.config
 
     def train(self, mode: bool = True) -> Self:
-        """Without dropout, which soft labels do the work of, and which takes a quarter of a thin model's time."""
+        """Without dropout, which is slow on a CPU, and which soft labels stand in for."""
         return super().train(False)
 
     def forward(self, soft: Any = None, states: Any = None, maps: Any = None, **given: Tensor) -> dict[str, Tensor]:

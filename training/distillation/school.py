@@ -111,7 +111,8 @@ class School:
         features = features_for(self.tokenizer)
         if not aim.soft and not wanted:
             return features
-        first, *others = teachers[0].says(features_for(teachers[0].tokenizer), LOGITS, *wanted.values())
+        theirs = features if teachers[0].tokenizer is self.tokenizer else features_for(teachers[0].tokenizer)
+        first, *others = teachers[0].says(theirs, LOGITS, *wanted.values())
         soft = map(np.stack, zip(first, *(one.says(features, LOGITS)[0] for one in teachers[1:]), strict=True))
         names = "soft", *wanted
         return [f | dict(zip(names, own, strict=True)) for f, *own in zip(features, soft, *others, strict=True)]
@@ -121,4 +122,4 @@ class School:
 
     def score(self, model: Slim) -> float:
         """On the held-out examples."""
-        return self.metrics(model.to(DEVICE), self.tokenizer, self.held_out)[KINDS[self.kind].METRIC]
+        return self.metrics(model, self.tokenizer, self.held_out)[KINDS[self.kind].METRIC]
