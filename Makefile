@@ -7,7 +7,7 @@ OUT := $(if $(INPUT),out/run,out/demo)
 # A path that exists is one path, even with spaces in it. Anything else is a list of paths or globs.
 paths = $(if $(shell test -e "$(2)" && echo yes),$(1) "$(2)",$(foreach path,$(2),$(1) "$(path)"))
 
-.PHONY: setup run test test-all lint airflow
+.PHONY: setup run test test-all lint airflow bench
 
 run: setup
 	@$(BIN)/wenmai $(if $(INPUT)$(REFERENCE),run $(call paths,,$(INPUT)) $(call paths,--reference,$(REFERENCE)),demo) --out "$(OUT)" $(ARGS)
@@ -26,6 +26,12 @@ test: lint
 
 test-all: lint
 	$(BIN)/pytest $(IN_TWO) -m ""
+
+# make bench [DATA=folder] [ARGS="formats --size small"]
+DATA := ../shared/data
+bench: setup
+	@$(BIN)/wenmai tagger >&2
+	@$(BIN)/python -m benchmarks.interfaces "$(DATA)" $(ARGS)
 
 airflow: setup
 	@bash infra/airflow.sh

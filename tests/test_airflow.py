@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import urllib.error
@@ -9,8 +8,6 @@ import urllib.request
 from email import message_from_bytes
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
-from urllib.parse import quote
 
 import psutil
 import pytest
@@ -20,6 +17,7 @@ from pipeline.graph import CORPUS_STAGES, TRAINING_STAGES
 from tests.command import SMALL_SETTINGS, corpus, free_port, manifest, wait_until, wenmai
 from tests.common_crawl import Server, pages_of
 from tests.finetuning.made_up import model, task
+from tests.scheduler import started
 
 __all__ = ["model", "task"]
 
@@ -50,39 +48,6 @@ def test_parsing_the_dags_imports_nothing_heavy(tmp_path):
     assert printed.splitlines()[-1] == b"set()"
 
 
-class Airflow:
-    def __init__(self, process, home, mail):
-        self.process, self.home, self.mail = process, home, mail
-        printed = dict(process.stdout.readline().split() for _ in range(3))
-        self.address, self.token, self.password = printed["Address:"], "", printed["Password:"]
-        self.token = self.call("/auth/token", {"username": "admin", "password": self.password})["access_token"]
-
-    def call(self, path, body=None, method=None):
-        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {self.token}"}
-        request = urllib.request.Request(
-            self.address + path, body and json.dumps(body).encode(), headers, method=method
-        )
-        with urllib.request.urlopen(request) as response:
-            return json.load(response)
-
-    def trigger(self, dag="wenmai_corpus", **conf):
-        run = self.call(f"/api/v2/dags/{dag}/dagRuns", {"logical_date": None, "conf": conf})
-        return f"/api/v2/dags/{dag}/dagRuns/{quote(run['dag_run_id'])}"
-
-    def runs(self, dag):
-        found = self.call(f"/api/v2/dags/{dag}/dagRuns?order_by=id")["dag_runs"]
-        return [f"/api/v2/dags/{dag}/dagRuns/{quote(run['dag_run_id'])}" for run in found]
-
-    def tasks(self, run):
-        return {task["task_id"]: task for task in self.call(f"{run}/taskInstances")["task_instances"]}
-
-    def log(self, run, task):
-        return json.dumps(self.call(f"{run}/taskInstances/{task}/logs/1"))
-
-    def wait(self, run):
-        return wait_until(lambda: (state := self.call(run)["state"]) in ("success", "failed") and state, 900, 2)
-
-
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory):
     class Mailbox(list):
@@ -99,22 +64,16 @@ def airflow(tmp_path_factory):
         "port": post.port,
         "extra": {"disable_ssl": True, "disable_tls": True},
     }
-    environment = os.environ | {
-        "AIRFLOW_HOME": str(home),
-        "PORT": str(free_port()),
+    variables = {
         "AIRFLOW__WENMAI__RETRY_SECONDS": "1",
         "AIRFLOW__WENMAI__NOTIFIER": "airflow.providers.smtp.notifications.smtp.SmtpNotifier",
         "AIRFLOW__WENMAI__NOTIFIER_OPTIONS": '{"to": "ops@example.com", "from_email": "airflow@example.com"}',
         "AIRFLOW_CONN_SMTP_DEFAULT": json.dumps(smtp),
     }
-    environment = {name: value for name, value in environment.items() if not name.startswith("AWS_")}
-    script = Path(__file__).parents[1] / "infra/airflow.sh"
-    with subprocess.Popen(["bash", script], env=environment, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield Airflow(process, home, mail)
-        finally:
-            process.send_signal(signal.SIGTERM)
-            post.stop()
+    with started(home, **variables) as running:
+        running.mail = mail
+        yield running
+    post.stop()
 
 
 @pytest.fixture
@@ -208,8 +167,7 @@ def test_a_scheduled_refresh_takes_a_second_crawl_through_faults_and_meets_the_g
         airflow.call("/api/v2/variables", {"key": "wenmai_refresh", "value": json.dumps(stored)})
         assert not airflow.runs("wenmai_refresh")
         trained = airflow.runs("wenmai_pretrain")
-        airflow.call("/api/v2/dags/wenmai_refresh", {"is_paused": False}, "PATCH")
-        (run,) = wait_until(lambda: airflow.runs("wenmai_refresh"), pause=1)
+        run = airflow.switch_on("wenmai_refresh")
         assert (airflow.wait(run), airflow.call(run)["run_type"]) == ("failed", "scheduled")
         assert not server.faults[".warc.gz"]
         assert json.loads(s3.cat("bucket/refreshed/releases/3/manifest.json"))["crawls"][NEW]["files"] == 3
