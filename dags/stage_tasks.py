@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
-from pkgutil import resolve_name
 from typing import Any
 
 from airflow.sdk import get_current_context, task
@@ -114,10 +113,11 @@ def group_files(order: Order) -> list[list[int]]:
 
 
 def _run(name: str, order: Order, group: list[int] | None = None) -> None:
+    from pipeline.workspace.idle import is_idle
+
     with working_on(order) as job:
         job = replace(job, group=(group[0], group[1])) if group else job
-        stage = STAGES[name]
-        if stage.entry.startswith("spark_jobs.") and (not stage.wanted or resolve_name(stage.wanted)(job)):
+        if STAGES[name].entry.startswith("spark_jobs.") and not is_idle(job, name):
             connection = order["form"]["spark_connection"]
             spark.submit(job if job.until else spark.on_connection(job, connection), name, connection)
         else:

@@ -11,7 +11,7 @@ COPY infra/constraints.txt .
 RUN python -m venv /opt/wenmai \
     && /opt/wenmai/bin/pip install --no-cache-dir --no-deps --constraint constraints.txt --index-url "$TORCH_INDEX" torch
 COPY . .
-RUN /opt/wenmai/bin/pip install --no-cache-dir --constraint constraints.txt '.[airflow,annotate,postgres]' \
+RUN /opt/wenmai/bin/pip install --no-cache-dir --constraint constraints.txt '.[all,airflow,postgres]' \
     && /opt/wenmai/bin/wenmai tagger
 
 FROM python:3.11-slim-bookworm

@@ -76,7 +76,7 @@ if [ "$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then
         "${pip[@]}" --no-deps --index-url https://download.pytorch.org/whl/cpu "$torch+cpu" >&2 ||
         echo "warning: No CPU build of torch could be had. Taking the default one, which is larger." >&2
 fi
-"${pip[@]}" --editable '.[airflow,annotate,dev]' >&2
+"${pip[@]}" --editable '.[all,airflow,dev]' >&2
 
 echo "Compiling the extractor's kernels." >&2
 scratch=$(mktemp -d)

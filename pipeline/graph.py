@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 from pkgutil import resolve_name
 from typing import Literal
 
+from pipeline.extras import require
 from pipeline.job import Job
 from pipeline.progress import log
 from pipeline.workspace.lock import locked
@@ -26,7 +27,6 @@ class Stage:
     check: str | None = None
     makes: Literal["corpus", "model", "run"] = "corpus"
     version: int = 1  # raise it when a change to the code changes the stage's output
-    wanted: str | None = None  # `wanted(job)` tells whether there is work, so that Airflow need not start Spark to see
 
 
 # fmt: off
@@ -69,14 +69,15 @@ GRAPH = (
     Stage("pin", ("tokenize",), "train", "training.pretrain:pin",
           "Pin a new run to its release, recipe and tokenizer.", "training.pretrain:check", "run"),
     Stage("annotate", ("pin",), "annotate", "spark_jobs.annotate:run",
-          "Tag a share of the release, if the recipe needs that.", makes="run",
-          wanted="pipeline.annotate.asked:lacking"),
+          "Tag a share of the release, if the recipe needs that.", makes="run"),
     Stage("pretrain_1", ("annotate",), "train", "training.pretrain:first_stage",
           "Train the shallow model.", makes="run"),
     Stage("pretrain_2", ("pretrain_1",), "train", "training.pretrain:second_stage",
           "Stack its layers, and train on.", makes="run"),
     Stage("pretrain_3", ("pretrain_2",), "train", "training.pretrain:remaining_stages",
           "Stack to the full depth, and train to the end.", makes="run"),
+    Stage("pretrain", ("annotate",), "train", "training.pretrain:remaining_stages",
+          "Train all the stacking stages in one start.", makes="run"),
     Stage("export", ("pretrain_3",), None, "training.pretrain:export",
           "Write the model for transformers.", makes="run"),
 )
@@ -105,16 +106,19 @@ def stages_until(last: str) -> list[Stage]:
 
 CORPUS_STAGES = stages_until("tokenize")
 TRAINING_STAGES = [stage for stage in stages_until("export") if stage.makes == "run"]
+# Airflow shows each stacking stage as a task. The command line has no reason to start the processes anew for each.
+_TRAINING_AT_ONCE = [STAGES[name] for name in ("pin", "annotate", "pretrain", "export")]
 
 
 def stages_of(job: Job) -> list[Stage]:
     """To a user, dedup includes the stages after it that need no reference text."""
     last = "takedown" if job.until == "dedup" else job.until
-    return (stages_until(last) if last else []) + (TRAINING_STAGES if job.recipe else [])
+    return (stages_until(last) if last else []) + (_TRAINING_AT_ONCE if job.recipe else [])
 
 
 def check(job: Job) -> None:
     """Refuse a job that cannot succeed, before anything is written."""
+    require("train" if job.recipe else "corpus")
     for stage in stages_of(job):
         if stage.check:
             resolve_name(stage.check)(job)

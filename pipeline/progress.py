@@ -27,6 +27,11 @@ def log_to_console() -> None:
     log.propagate = False
 
 
+def in_words(size: float) -> str:
+    power = sum(size >= 1000**n for n in (3, 4))
+    return f"{size / 1000 ** (power + 2):,.1f} {('MB', 'GB', 'TB')[power]}"
+
+
 @contextmanager
 def bar(label: str, total: int, done: int = 0, even: bool = True) -> Iterator[Callable[..., None]]:
     """Yield `update(done, note, [new total])`. A terminal shows a bar, and a log file gets a line now and then.

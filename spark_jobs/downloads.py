@@ -7,10 +7,9 @@ from functools import partial
 from typing import Any
 
 from pipeline.crawl.client import Blocked, Client, Unavailable
-from pipeline.crawl.planning import in_words
 from pipeline.errors import WenmaiError
 from pipeline.job import Job
-from pipeline.progress import log
+from pipeline.progress import in_words, log
 from pipeline.settings.sections import Crawl
 from spark_jobs.tasks import each
 

@@ -27,7 +27,7 @@ _EXPECTED = re.compile(
     r"^(?:pipeline\.errors\.)?(WenmaiError|UsageError|OSError|PermissionError|botocore\.exceptions\.\w+): (.+)$",
     re.MULTILINE,
 )
-_NOT_INSTALLED = re.compile(r"No module named '(?:pipeline|spark_jobs)")
+_NOT_INSTALLED = re.compile(r"No module named '(\w+)")
 
 SECONDS_BETWEEN_LOOKS = 0.5
 
@@ -84,8 +84,12 @@ def act(job: Job, label: str, action: Callable[["SparkContext"], Value]) -> Valu
 def _explained(label: str, trace: str, message: str) -> WenmaiError:
     if expected := _EXPECTED.search(trace):
         return (UsageError if expected[1] == "UsageError" else WenmaiError)(expected[2])
-    if _NOT_INSTALLED.search(trace):
-        return WenmaiError("The executors' Python has no Wenmai. Install it there, and name it in PYSPARK_PYTHON.")
+    if module := _NOT_INSTALLED.search(trace):
+        extra = "annotate" if label == "annotate" else "corpus"
+        return WenmaiError(
+            f"The executors' Python has no module {module[1]}. There, install the same Wenmai with "
+            f"`pip install '.[{extra}]'`, and name that Python in PYSPARK_PYTHON."
+        )
     cause = message.partition("\n\tat ")[0]
     return WenmaiError(f"A task of {label} kept failing. Finished parts are kept.\n{cause}")
 

@@ -68,8 +68,11 @@ def _failure(report: str, status: int, nodes: int) -> str:
 def join(folder: Path) -> None:
     """Lend this machine to each stacking stage that `wenmai pretrain` starts in that folder, until the run ends."""
     run = Run(folder)
+    if folder.parent.name != "runs":
+        raise UsageError(f"{folder} is no run's folder. Give W/runs/RUN, as `wenmai pretrain` prints it.")
     if not folder.parent.parent.is_dir():
         raise UsageError(f"This machine does not see {folder}. The nodes need the run's folder at the same path.")
+    log.info("Waiting for `wenmai pretrain` to ask for this machine.")
     while order := _next_order(run):
         log.info("Joining %s for stage %d", folder.name, order.last_stage)
         with (

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pipeline.annotate.tags import NO_ENTITY
 from pipeline.errors import UsageError
+from pipeline.extras import require
 from pipeline.workspace.storage import read_json
 
 DEFAULT = "zh_core_web_sm"
@@ -14,10 +15,7 @@ _COMPONENTS = {"pos": "tagger", "entity": "ner", "relation": "parser"}
 
 def folder_of(name: str) -> Path:
     """`name` is that of an installed package, or a folder."""
-    if not find_spec("spacy") or not find_spec("spacy_pkuseg"):
-        raise UsageError(
-            f"This recipe needs spaCy. Install it with: {sys.executable} -m pip install 'wenmai[annotate]'"
-        )
+    require("annotate")
     package = find_spec(name) if name.isidentifier() else None
     root = Path(package.origin).parent if package and package.origin else Path(name)
     if config := next((path for pattern in ("config.cfg", "*/config.cfg") for path in root.glob(pattern)), None):

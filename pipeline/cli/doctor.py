@@ -11,16 +11,18 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from pipeline.cli.output import printable
-from pipeline.crawl.planning import in_words
 from pipeline.errors import WenmaiError
+from pipeline.extras import require
 from pipeline.graph import JAVA, PROBE
 from pipeline.job import Job
+from pipeline.progress import in_words
 from pipeline.workspace.storage import delete, read_bytes
 
 _LEAST_FREE = 5e9
 
 
 def doctor(job: Job) -> None:
+    require("corpus")
     checks: dict[str, Callable[[Job], str]] = {
         "Java": resolve_name(JAVA),
         "Spark": resolve_name(PROBE),
@@ -89,6 +91,6 @@ def _gpus(job: Job) -> str:
         return f"{count} of {torch.cuda.get_device_name(0)}."
     listed = shutil.which("nvidia-smi") and subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False)
     if listed and listed.stdout.startswith(b"GPU") and "CUDA_VISIBLE_DEVICES" not in os.environ:
-        remedy = "Update the driver." if torch.version.cuda else "Delete .venv, and run `make setup` on this machine."
+        remedy = "Update the driver." if torch.version.cuda else "Install a build of torch for CUDA."
         raise WenmaiError(f"The machine has a GPU that torch {torch.__version__} cannot use. {remedy}")
     return "None. Training and scoring use the CPU."

@@ -3,7 +3,9 @@
 import atexit
 import gc
 import os
+import signal
 import sys
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,9 +14,11 @@ import typer
 from typer import Argument, Option
 
 from pipeline.errors import UsageError, WenmaiError
+from pipeline.extras import Extra, require
 
 if TYPE_CHECKING:
     from pipeline.job import Job
+    from pipeline.settings.sections import Settings
 
 app = typer.Typer(
     help="From web crawls to a clean Chinese corpus, and from that corpus to trained models.",
@@ -24,6 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+_INTERRUPTED = 130  # the status that typer ends with
 Until = StrEnum("Until", ["fetch", "extract", "filter", "dedup", "perplexity", "quality", "release", "tokenize"])
 
 _INPUT = "Files, folders, globs, fsspec URLs, or crawls: CC-MAIN-2026-51, or latest."
@@ -53,16 +58,25 @@ def _job(out: str, config: Path | None, assignments: list[str] | None, **fields:
     from pipeline.job import Job
     from pipeline.progress import log_to_console
     from pipeline.settings.loading import parse
+    from pipeline.startup import keep_arrow_from_pandas
     from pipeline.workspace.layout import Workspace
 
     log_to_console()
+    keep_arrow_from_pandas()
     fields = {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
     return Job(
         Workspace.at(out), parse(config, assignments or []), **{k: v for k, v in fields.items() if v is not None}
     )
 
 
+def _settings(extra: Extra, config: Path | None, assignments: list[str] | None) -> "Settings":
+    """For a command that has no workspace."""
+    require(extra)
+    return _job(os.devnull, config, assignments).settings
+
+
 def _start(job: "Job", dry_run: bool) -> None:
+    require("corpus")
     from pipeline.cli import planning, running
 
     (planning.dry_run if dry_run else running.execute)(job)
@@ -106,6 +120,7 @@ def corpus(
 @app.command()
 def refresh(workspace: Existing, dry_run: DryRun = False, config: Config = None, assignments: Set = None) -> None:
     """Add the crawls that are new since the workspace's last, with its settings and scope."""
+    require("corpus")
     from pipeline.crawl.planning import refreshing
 
     if job := refreshing(_job(workspace, config, assignments)):
@@ -151,6 +166,7 @@ def pretrain(
     assignments: Set = None,
 ) -> None:
     """Start a training run, or resume it."""
+    require("train")
     from pipeline.cli import planning, running
 
     job = _job(workspace, config, assignments, recipe=recipe, name=name, release=release, start_from=start_from)
@@ -160,9 +176,9 @@ def pretrain(
 @app.command()
 def tagger(config: Config = None, assignments: Set = None) -> None:
     """Install spaCy's zh_core_web_sm, which the recipes of LERT and ERNIE need."""
+    _settings("annotate", config, assignments)
     from pipeline.annotate.install import install
 
-    _job(os.devnull, config, assignments)
     print(install())
 
 
@@ -177,7 +193,7 @@ def join(
 
     from pipeline.graph import JOIN
 
-    _job(os.devnull, config, assignments)
+    _settings("train", config, assignments)
     resolve_name(JOIN)(folder.resolve())
 
 
@@ -190,9 +206,10 @@ def finetune(
     assignments: Set = None,
 ) -> None:
     """Fine-tune a model on a task, and score it."""
+    settings = _settings("train", config, assignments)
     from pipeline.cli import tuning
 
-    tuning.finetune(model, task, out, _job(os.devnull, config, assignments).settings)
+    tuning.finetune(model, task, out, settings)
 
 
 @app.command()
@@ -203,9 +220,10 @@ def predict(
     assignments: Set = None,
 ) -> None:
     """Print each row of a file with what a fine-tuned model says of it."""
+    settings = _settings("train", config, assignments)
     from pipeline.cli import tuning
 
-    tuning.predict(model, file, _job(os.devnull, config, assignments).settings)
+    tuning.predict(model, file, settings)
 
 
 @app.command()
@@ -219,9 +237,10 @@ def evaluate(
     assignments: Set = None,
 ) -> None:
     """Fine-tune several models on several tasks, and print one table."""
+    settings = _settings("train", config, assignments)
     from pipeline.cli import tuning
 
-    tuning.evaluate(models, task, seeds, untrained, out, _job(os.devnull, config, assignments).settings)
+    tuning.evaluate(models, task, seeds, untrained, out, settings)
 
 
 @app.command()
@@ -239,12 +258,13 @@ def distill(
     assignments: Set = None,
 ) -> None:
     """Make a small model from a large one, and export it to ONNX."""
+    settings = _settings("distill", config, assignments)
     from pipeline.cli import tuning
     from pipeline.distilling import Request
 
     size = {"keep": keep, "budget_ms": budget_ms, "candidates": candidates}
     request = Request.of(teacher=teacher, method=method, task=task, out=out, student=student, corpus=corpus, **size)
-    tuning.distill(request, _job(os.devnull, config, assignments).settings)
+    tuning.distill(request, settings)
 
 
 @app.command()
@@ -264,13 +284,14 @@ def rank(
     from pipeline.cli.output import print_records
     from pipeline.graph import RANK
 
-    threads = _job(os.devnull, config, assignments).settings.distill.threads
+    threads = _settings("distill", config, assignments).distill.threads
     print_records(resolve_name(RANK)(model, queries, documents, cache, top, label, threads))
 
 
 @app.command()
 def demo(out: Out = "out/demo", config: Config = None, assignments: Set = None) -> None:
     """Make up a small crawl, and take it to an exported model."""
+    require("train")
     from pipeline.cli.running import execute
     from pipeline.demo.sample import demo_job
 
@@ -284,6 +305,7 @@ def preview(
     assignments: Set = None,
 ) -> None:
     """Extract and filter in one process, and print a record a line. Nothing is stored."""
+    require("corpus")
     from pipeline.cli.reading import preview
 
     preview(_job(os.devnull, config, assignments, inputs=inputs))
@@ -342,6 +364,7 @@ def remove(
     assignments: Set = None,
 ) -> None:
     """Make a release without a page or a site, and keep it and its copies out of later ones."""
+    require("corpus")
     from pipeline.cli.removing import remove
     from pipeline.takedown.targets import takedowns_of
 
@@ -386,8 +409,15 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # whatever the locale
+    with suppress(ValueError):  # outside the main thread
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
+    except SystemExit as stop:
+        if stop.code != _INTERRUPTED:
+            raise
+        print("error: Interrupted.", file=sys.stderr)
+        sys.exit(1)
     except Exception as error:
         # botocore has its own classes for a store that cannot be reached, and is slow to import.
         if not isinstance(error, WenmaiError | OSError) and type(error).__module__ != "botocore.exceptions":

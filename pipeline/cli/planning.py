@@ -3,11 +3,12 @@
 from pkgutil import resolve_name
 
 from pipeline.cli.output import print_table
-from pipeline.crawl.planning import in_words, plans
+from pipeline.crawl.planning import plans
 from pipeline.fetch.listing import list_sources
 from pipeline.fetch.plan import unseen
 from pipeline.graph import SIZING
 from pipeline.job import Job
+from pipeline.progress import in_words
 
 
 def dry_run(job: Job) -> None:

@@ -5,13 +5,13 @@ from operator import methodcaller
 from typing import Any
 
 from pipeline.cli.output import print_table
-from pipeline.crawl.planning import coverage
 from pipeline.errors import WenmaiError
 from pipeline.graph import CORPUS_STAGES
 from pipeline.job import Job
 from pipeline.progress import log
 from pipeline.release import gate
 from pipeline.workspace import models
+from pipeline.workspace.batches import coverage
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.parts import DECIDING, ON_REQUEST, ask, parts_of
 from pipeline.workspace.storage import MANIFEST, read_json, read_json_lines, read_manifest

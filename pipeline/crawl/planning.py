@@ -1,17 +1,15 @@
 """Which files of the named crawls a job is to read."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import mean
-from typing import Any
 
 from pipeline.crawl import catalogue
 from pipeline.crawl.client import Client, Unavailable
 from pipeline.errors import UsageError
 from pipeline.job import LATEST, Job
-from pipeline.progress import log
+from pipeline.progress import in_words, log
 from pipeline.settings.sections import Crawl
 from pipeline.workspace.batches import CRAWL_SCHEME, Batch, Scope, Source
 
@@ -32,11 +30,6 @@ class Plan:
         what = "the Chinese records of " if way == "index" else ""
         files = f"{len(self.sources):,} of its {self.scope.files:,} {'WET' if way == 'wet' else 'WARC'} files"
         return f"{self.crawl}: {what}{files}, about {in_words(size)}" + ", and four columns of its index" * bool(what)
-
-
-def in_words(size: float) -> str:
-    power = sum(size >= 1000**n for n in (3, 4))
-    return f"{size / 1000 ** (power + 2):,.1f} {('MB', 'GB', 'TB')[power]}"
 
 
 def plans(job: Job, *, only_to_show: bool = False) -> list[Plan]:
@@ -72,13 +65,6 @@ def _usual_size(paths: tuple[str, ...], settings: Crawl) -> int:
         except Unavailable as error:
             log.info("Its size is unknown. %s", error)
     return round(mean(sizes or [0]) * (_CHINESE_SHARE if settings.source == "index" else 1))
-
-
-def coverage(batches: Sequence[Batch]) -> dict[str, dict[str, Any]]:
-    """For each crawl, how many of its files the batches hold."""
-    held = Counter(source.crawl for batch in batches for source in batch.files)
-    totals = {name: scope.files for batch in batches for name, scope in batch.crawls.items()}
-    return {name: {"files": held[name], "of": total, "complete": held[name] == total} for name, total in totals.items()}
 
 
 def left_out(batches: Sequence[Batch]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from pipeline.errors import UsageError
 from pipeline.fetch.changes import reconcile
 from pipeline.fetch.listing import absolute, list_sources
 from pipeline.job import Job
-from pipeline.progress import log
+from pipeline.progress import in_words, log
 from pipeline.readers.slices import sliced
 from pipeline.settings.loading import DEFAULTS, merge
 from pipeline.settings.sections import PER_CALL, Settings
@@ -46,7 +46,7 @@ def run(job: Job) -> str | None:
     job.workspace.store_batch(
         Batch(number=number, inputs=[*map(absolute, job.paths), *scopes], parts=parts, crawls=scopes)
     )
-    return f"batch {number}, files {len(new):,}, parts {len(parts):,}, {planning.in_words(sum(s.size for s in new))}"
+    return f"batch {number}, files {len(new):,}, parts {len(parts):,}, {in_words(sum(s.size for s in new))}"
 
 
 def unseen(listed: Sequence[Source], batches: Sequence[Batch]) -> list[Source]:

@@ -8,14 +8,18 @@ from typing import Any
 
 from pipeline import hub
 from pipeline.errors import UsageError
+from pipeline.extras import require
 from pipeline.job import Job
 from pipeline.workspace import models
 
 
 def check(job: Job) -> None:
-    name = job.settings.gpt.model
-    if name and not models.pinned(job, "gpt"):
+    if models.pinned(job, "gpt"):
+        return
+    if name := job.settings.gpt.model:
         identity(name)
+    else:
+        require("train")
 
 
 def identity(name: str) -> Any:

@@ -17,6 +17,7 @@ from pipeline.release.examples import Examples
 from pipeline.release.linking import Stored, link
 from pipeline.settings.sections import PER_CALL
 from pipeline.workspace import models, vital
+from pipeline.workspace.batches import coverage
 from pipeline.workspace.parts import Part, ask
 from pipeline.workspace.storage import MANIFEST, Place, damaged, delete, fingerprint
 from pipeline.workspace.tables import write_tables
@@ -100,7 +101,7 @@ def assemble(job: Job, parts: Sequence[Part], gathered: Gathered) -> str:
         "takedowns": [takedown.model_dump() for takedown in state.takedowns],
         "purges": [],
         "batches": batches[-1].number,
-        "crawls": planning.coverage(batches),
+        "crawls": coverage(batches),
         "inputs": [{"batch": b.number, "uri": s.uri, "bytes": s.size} for b in batches for s in b.files],
         "files": files,
     }

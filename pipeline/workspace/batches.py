@@ -1,7 +1,9 @@
 """batch.json: the files of one ingestion, in parts."""
 
+from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -69,3 +71,10 @@ class Batch(BaseModel, frozen=True):
             for number, sources in enumerate(self.parts)
             if sources
         }
+
+
+def coverage(batches: Sequence[Batch]) -> dict[str, dict[str, Any]]:
+    """For each crawl, how many of its files the batches hold."""
+    held = Counter(source.crawl for batch in batches for source in batch.files)
+    totals = {name: scope.files for batch in batches for name, scope in batch.crawls.items()}
+    return {name: {"files": held[name], "of": total, "complete": held[name] == total} for name, total in totals.items()}
