@@ -68,6 +68,7 @@ if ! "$python" -c 'import ensurepip, os, sysconfig; os.stat(sysconfig.get_path("
 fi
 
 "$python" -m venv .venv
+export PIP_USE_PEP517=1 # Debian 12's pip would otherwise run `setup.py install`, which fails for seqeval
 pip=(.venv/bin/python -m pip install --disable-pip-version-check --constraint infra/constraints.txt)
 torch=$(grep '^torch==' infra/constraints.txt)
 if [ "$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then

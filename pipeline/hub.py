@@ -9,22 +9,29 @@ from typing import Any
 from upath import UPath
 
 from pipeline.errors import UsageError
-from pipeline.workspace.storage import checksum, copy, sizes_under
+from pipeline.workspace.storage import Place, checksum, copy, sizes_under
+
+
+def folder_of(name: str) -> Place | None:
+    """None for what can only be a hub's name. The folder of a run, or of `finetune`, stands for the `hf/` in it."""
+    if not name.strip():
+        raise UsageError("The model's name is empty.")
+    folder = UPath(name) if "://" in name else Path(name).expanduser().absolute()
+    if found := next((one for one in (folder / "hf", folder) if (one / "config.json").exists()), None):
+        return found
+    if folder.exists():
+        raise UsageError(f"{name} is no model: it has neither config.json nor a finished hf/.")
+    if name.startswith((".", "/", "~")) or name.count("/") > 1:
+        raise UsageError(f"There is no folder {name}.")
+    return None
 
 
 @contextmanager
 def located(name: str) -> Iterator[str]:
-    """Yield what transformers can load. The folder of a run, or of `finetune`, stands for the `hf/` in it."""
-    folder = UPath(name) if "://" in name else Path(name).expanduser()
-    folder = folder / "hf" if (folder / "hf" / "config.json").exists() else folder
-    if not (folder / "config.json").exists():
-        if folder.exists():
-            raise UsageError(f"{name} is no model: it has neither config.json nor a finished hf/.")
-        if name.startswith((".", "/", "~")) or name.count("/") > 1:
-            raise UsageError(f"There is no folder {name}.")
-        yield name
-    elif "://" not in name:
-        yield str(folder.absolute())
+    """Yield what transformers can load."""
+    folder = folder_of(name)
+    if folder is None or "://" not in name:
+        yield str(folder or name)
     else:
         with tempfile.TemporaryDirectory(prefix="wenmai-") as scratch:
             for file in sizes_under(folder):

@@ -1,11 +1,12 @@
 """Each mistake gives one message, as early as it can be known."""
 
+import signal
 import subprocess
 import sys
 
 import pytest
 
-from tests.command import snapshot, wenmai, write_jsonl
+from tests.command import EXECUTABLE, snapshot, wenmai, write_jsonl
 
 
 def assert_refused(result, status, words):
@@ -26,6 +27,8 @@ def here(tmp_path, monkeypatch, sample, articles):
     (tmp_path / "photo.jpg").write_text("x")
     (tmp_path / "broken.toml").write_text("[filter\n")
     (tmp_path / "empty").mkdir()
+    (tmp_path / "nothing.warc.gz").touch()
+    (tmp_path / "picture.txt").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\xff\xfe")
     return tmp_path
 
 
@@ -70,6 +73,15 @@ RUN = "run crawl --reference reference --out w"
         ("remove w --domain https://example.com/page", 2, "has a path"),
         ("remove w --domain ***", 2, "is not a domain name"),
         ("remove w --url a --purge --undo", 2, "not both"),
+        ("corpus nothing.warc.gz --out w --until dedup", 2, "There is nothing in"),
+        ("preview nothing.warc.gz", 2, "There is nothing in"),
+        ("preview crawl --set filter.term_files=picture.txt", 2, "picture.txt is not text"),
+        (f"{RUN} --set kenlm.model=picture.txt", 2, "no ARPA or binary model"),
+        (f"{RUN} --recipe=", 2, "name of the recipe is empty"),
+        ("corpus crawl --out= --until fetch", 2, "path of the workspace is empty"),
+        ("corpus crawl --out photo.jpg/w --until fetch", 2, "is a file or lies under one"),
+        ("join photo.jpg", 2, "no run's folder"),
+        ("finetune ./nowhere --task empty --out w", 2, "no folder ./nowhere"),
         ("compare w", 2, "is not a workspace"),
         ("prune w", 2, "is not a workspace"),
         ("docs w", 2, "is not a workspace"),
@@ -124,3 +136,12 @@ def test_a_second_writer_is_refused_until_the_first_dies(here):
         assert_refused(wenmai(*call), 1, "Another job is writing")
         holder.kill()
     assert wenmai(*call).status == 0
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_gives_one_message(demo, sent):
+    command = ["env", "--default-signal=INT"] * (sys.platform == "linux") + [EXECUTABLE, "docs", demo, "--all"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()  # it then waits for the pipe to be read
+        process.send_signal(sent)
+        assert (process.communicate()[1], process.returncode) == (b"error: Interrupted.\n", 1)

@@ -10,6 +10,7 @@ import torch.distributed as dist
 
 from training.cpu import pretend_cuda
 from training.layout import Layout
+from training.matrices import use_fastest_library
 
 
 @contextmanager
@@ -18,6 +19,7 @@ def joined(layout: Layout, scratch: Path) -> Iterator[None]:
     if layout.gpu:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     else:
+        use_fastest_library()
         pretend_cuda()
     from megatron.core import parallel_state, tensor_parallel
 

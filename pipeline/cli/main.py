@@ -63,6 +63,8 @@ def _job(out: str, config: Path | None, assignments: list[str] | None, **fields:
 
     log_to_console()
     keep_arrow_from_pandas()
+    if not out.strip() or fields.get("recipe") == "":
+        raise UsageError(f"The {'name of the recipe' if out.strip() else 'path of the workspace'} is empty.")
     fields = {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
     return Job(
         Workspace.at(out), parse(config, assignments or []), **{k: v for k, v in fields.items() if v is not None}
@@ -422,5 +424,6 @@ def main() -> None:
         # botocore has its own classes for a store that cannot be reached, and is slow to import.
         if not isinstance(error, WenmaiError | OSError) and type(error).__module__ != "botocore.exceptions":
             raise
-        print(f"error: {error}", file=sys.stderr)
+        about_file = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}."
+        print(f"error: {about_file or error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 1))

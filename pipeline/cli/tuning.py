@@ -11,6 +11,7 @@ from pipeline.cli.output import print_records, print_table
 from pipeline.distilling import Request, table_of
 from pipeline.errors import UsageError
 from pipeline.graph import CHECK_FINETUNING, DISTILL, FINETUNE, PREDICT
+from pipeline.hub import folder_of
 from pipeline.progress import log
 from pipeline.settings.sections import Settings
 from pipeline.tasks.reading import read_task
@@ -18,6 +19,7 @@ from pipeline.workspace.storage import write_json
 
 
 def finetune(model: str, folder: Path, out: Path, settings: Settings) -> None:
+    folder_of(model)  # which refuses a wrong path before the seconds that importing torch takes
     task = read_task(folder)
     scores = resolve_name(FINETUNE)(model, task, out, settings)
     print_table(
@@ -30,6 +32,7 @@ def finetune(model: str, folder: Path, out: Path, settings: Settings) -> None:
 def predict(model: str, file: Path, settings: Settings) -> None:
     if not file.is_file():
         raise UsageError(f"There is no file {file}.")
+    folder_of(model)
     print_records(resolve_name(PREDICT)(model, file, settings))
 
 
@@ -37,6 +40,7 @@ def evaluate(
     models: Sequence[str], folders: Sequence[Path], seeds: int, untrained: bool, out: Path, settings: Settings
 ) -> None:
     """Each result has a folder of its own, so a second call trains only what is new."""
+    list(map(folder_of, models))
     tasks = [read_task(folder) for folder in folders]
     rows = [(_short(model), model, settings.finetune.untrained) for model in models]
     rows += [(f"{_short(models[0])}-untrained", models[0], True)] * untrained
@@ -66,6 +70,7 @@ def evaluate(
 
 
 def distill(request: Request, settings: Settings) -> None:
+    folder_of(request.teacher)
     scores = resolve_name(DISTILL)(request, settings)
     print_table(*table_of(scores))
     for what in ("hf", "onnx", "report.html"):

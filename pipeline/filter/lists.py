@@ -47,5 +47,8 @@ def _lines(path: str) -> Iterator[str]:
         raw = Path(path).read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read the list {path}: {error.strerror}.") from None
-    lines = (line.strip() for line in raw.decode(encoding_of_file(raw), "replace").splitlines())
+    text = raw.decode(encoding_of_file(raw), "replace")
+    if "\0" in text:
+        raise UsageError(f"The list {path} is not text. Save it as text, with an entry on each line.")
+    lines = (line.strip() for line in text.splitlines())
     return (line for line in lines if line and not line.startswith("#"))

@@ -22,10 +22,12 @@ FILE = "model.kenlm"  # ARPA or binary: KenLM tells which from the content
 def check(job: Job) -> None:
     path = job.settings.kenlm.model
     if path and not models.pinned(job, "kenlm"):
+        if not Path(path).is_file():
+            raise UsageError(f"kenlm.model: there is no file {path}.")
         try:
             load(Path(path))
-        except OSError as error:
-            raise UsageError(f"kenlm.model: {error}") from None
+        except (OSError, UnicodeDecodeError):  # the second, when KenLM's message quotes a line that is not text
+            raise UsageError(f"kenlm.model: {path} is no ARPA or binary model that KenLM can load.") from None
 
 
 def run(job: Job) -> str | None:

@@ -28,6 +28,8 @@ Row = dict[str, Any]
 def read_rows(path: Path) -> list[Row]:
     """Their fields' names are in lower case. The columns of a table with no header are named "1", "2" and so on."""
     kind = kind_of(path.name)[0]
+    if not path.is_file():
+        raise UsageError(f"There is no file {path}.")
     try:
         if kind == "parquet":
             rows = pq.read_table(path).to_pylist()
@@ -36,6 +38,8 @@ def read_rows(path: Path) -> list[Row]:
                 text = file.read(MOST_CHARACTERS).lstrip("\ufeff")
                 if file.read(1):
                     raise UsageError(f"{path} has over {MOST_CHARACTERS:,} characters, the most that a task may have.")
+            if "\0" in text[:1024]:
+                raise UsageError(f"{path} is not text, whatever its name says.")
             rows = _json(text, path) if kind == "json" or text.lstrip().startswith('{"') else _table(text, path)
         else:
             raise UsageError(f"{path} is not JSON, JSON Lines, CSV, TSV, text or Parquet. Save it as one of them.")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pipeline.errors import Busy
+from pipeline.errors import Busy, UsageError
 from pipeline.workspace.lease import leased
 from pipeline.workspace.storage import Place, delete, read_manifest, write_json
 
@@ -53,7 +53,10 @@ def _claim(folder: Place, owner: str) -> None:
 
 @contextmanager
 def _file_lock(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise UsageError(f"{folder} cannot be a folder, because it is a file or lies under one.") from None
     with (folder / LOCK).open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -25,10 +25,14 @@ def rank(
     scores, config = read_json(model / "scores.json") or {}, read_json(model / "hf/config.json") or {}
     if not config.get("dual"):
         raise UsageError(f"{model} is no result of `wenmai distill --method virt`.")
-    length = read_json(model / "hf/tokenizer_config.json")["model_max_length"]
-    served = Served(
-        model / "onnx", Tokenizer.from_file(str(model / "hf/tokenizer.json")), length, scores["precision"], threads
-    )
+    try:
+        length = read_json(model / "hf/tokenizer_config.json")["model_max_length"]
+        tokenizer = Tokenizer.from_file(str(model / "hf/tokenizer.json"))
+        served = Served(model / "onnx", tokenizer, length, scores["precision"], threads)
+    except Exception as error:  # tokenizers and ONNX Runtime have no narrower class in common
+        raise UsageError(f"{model} is incomplete or damaged: {error}") from None
+    if served.files.keys() != {"encoder", "matcher"}:
+        raise UsageError(f"{model} is incomplete: its onnx/ lacks the encoder or the matcher.")
     worth, asked = (
         _worth([config["id2label"][str(i)] for i in range(len(config["id2label"]))], label),
         read_texts(queries),

@@ -12,6 +12,7 @@ from pipeline.settings.sections import Finetune
 from pipeline.tasks.example import Kind
 from training.export import classes
 from training.finetuning.kinds import KINDS
+from training.matrices import use_fastest_library
 
 _HEADS: dict[str, Kind] = {
     "ForSequenceClassification": "classification",
@@ -57,6 +58,7 @@ def check_fit(source: str, config: Any, kind: Kind) -> None:
 
 def with_head(source: str, kind: Kind, labels: list[str], longest: int, untrained: bool) -> tuple[Any, Any]:
     """The model and its tokenizer. A head that the model has for other labels is made anew."""
+    use_fastest_library()
     config = load_config(source)
     tokenizer = load_tokenizer(source, config, longest)
     is_new_head = bool(labels) and config.id2label != dict(enumerate(labels))
@@ -90,6 +92,7 @@ def own_kind(config: Any) -> Kind | None:
 
 def finetuned(source: str, settings: Finetune) -> tuple[Any, Any, Kind]:
     """A model with the head that it has, its tokenizer, and what the head is for."""
+    use_fastest_library()
     config = load_config(source)
     architecture = (config.architectures or [""])[0]
     kind = own_kind(config) or next((kind for ending, kind in _HEADS.items() if architecture.endswith(ending)), None)
