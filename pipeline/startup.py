@@ -1,6 +1,8 @@
-"""Spares Wenmai's own processes an import that they have no use for."""
+"""Spares Wenmai's own processes work at their start that they have no use for."""
 
 import sys
+import sysconfig
+from pathlib import Path
 
 
 class _NoPandas:
@@ -19,3 +21,12 @@ def keep_arrow_from_pandas() -> None:
         pyarrow.array([])
     finally:
         sys.meta_path.remove(_NoPandas)
+
+
+def prefer_installed_pyspark() -> None:
+    """Spark puts its zipped sources first on the path, and those are compiled anew in every process.
+
+    Only a zip inside this Python's own pyspark is passed over, since only that is sure to be the same version.
+    """
+    own = str(Path(sysconfig.get_path("purelib"), "pyspark", "python", "lib").resolve())
+    sys.path[:] = [entry for entry in sys.path if not str(Path(entry).resolve()).startswith(own)]

@@ -29,11 +29,12 @@ def _quietly(worker: Callable[..., int], *arguments: Any) -> int:
 
 
 if __name__ == "__main__":
+    from pipeline.startup import keep_arrow_from_pandas, prefer_installed_pyspark
+
+    prefer_installed_pyspark()
+    keep_arrow_from_pandas()
     from pyspark import daemon
 
-    from pipeline.startup import keep_arrow_from_pandas
-
-    keep_arrow_from_pandas()
     gc.set_threshold(20_000)
     gc.callbacks.append(_freeze_imports)
     daemon.worker = partial(_quietly, daemon.worker)

@@ -19,7 +19,7 @@ def main() -> None:
     from pipeline.graph import run_stage
     from pipeline.job import Job
     from pipeline.progress import log_to_console
-    from pipeline.startup import keep_arrow_from_pandas
+    from pipeline.startup import keep_arrow_from_pandas, prefer_installed_pyspark
 
     def end_with(process: psutil.Process) -> None:
         """A driver that outlived its task would hold the lock against the retry."""
@@ -30,6 +30,7 @@ def main() -> None:
     for pid in (int(task), os.getppid()):
         threading.Thread(target=end_with, args=(psutil.Process(pid),), daemon=True).start()
     log_to_console()
+    prefer_installed_pyspark()
     keep_arrow_from_pandas()
     try:
         run_stage(Job.from_json(job), stage)

@@ -21,8 +21,10 @@ _LONGEST_PHRASE = 8
 class Tagger:
     def __init__(self, name: str) -> None:
         import spacy
+        from thinc.api import use_ops
 
-        self._pipeline = spacy.load(folder_of(name))
+        with use_ops("numpy", use_blis=False):  # numpy's own matrix product is the faster
+            self._pipeline = spacy.load(folder_of(name))
         self._codes = {c: {label: i for i, label in enumerate(own, 1)} for c, own in describe(name)[1].items()}
         self._sentences = Boundaries({})
 
