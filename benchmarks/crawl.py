@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.timing import WENMAI, measure
+from benchmarks.timing import WENMAI, cpu_seconds, measure
 from pipeline.crawl.client import Client
 from pipeline.crawl.reading import read_stream
 from pipeline.extract import blocks, markup
@@ -36,15 +36,6 @@ def pages(folder: Path, language: str) -> list[tuple[bytes, str, str]]:
     return [(body, text, language) for body, text in zip(bodies, texts, strict=True)]
 
 
-def best(work) -> float:
-    times = []
-    for _ in range(3):
-        started = time.thread_time()
-        work()
-        times.append(time.thread_time() - started)
-    return min(times)
-
-
 def speed(server: Server, path: str, label: str) -> None:
     def decompress() -> int:
         with gzip.open(io.BytesIO(server.files[path])) as file:
@@ -54,7 +45,8 @@ def speed(server: Server, path: str, label: str) -> None:
         client, source = Client(Crawl(base_url=server.url)), Source(uri=CRAWL_SCHEME + path, size=0, version="warc")
         list(documents([source], 1, Extract(), lambda source, limit: read_stream(client, source, limit)))
 
-    stored, alone, ours = len(server.files[path]) / 1e6, best(decompress), best(extract)
+    stored = len(server.files[path]) / 1e6
+    alone, ours = (cpu_seconds(work, time.thread_time) for work in (decompress, extract))
     print(f"| {label} | {stored:.0f} MB | {stored / alone:.0f} MB/s | {stored / ours:.0f} MB/s | {alone / ours:.2f} |")
 
 

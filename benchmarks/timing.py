@@ -39,3 +39,13 @@ def measure(command: Sequence[str | Path], cap_mb: float = float("inf")) -> Cost
     if process.returncode:
         raise RuntimeError(printed)
     return Cost(seconds, after.user + after.system - before.user - before.system, peak, printed)
+
+
+def cpu_seconds(work, clock=time.process_time) -> float:
+    """The best of three."""
+    taken = []
+    for _ in range(3):
+        started = clock()
+        work()
+        taken.append(clock() - started)
+    return min(taken)

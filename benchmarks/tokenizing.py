@@ -8,7 +8,6 @@ The tokenizer is fitted on half of the documents, and everything is measured on 
 import os
 import sys
 import tempfile
-import time
 import warnings
 from itertools import pairwise
 from pathlib import Path
@@ -18,6 +17,7 @@ import pyarrow as pa
 import rjieba
 
 from benchmarks.made_up_text import real_texts
+from benchmarks.timing import cpu_seconds
 from pipeline.settings.sections import Tokenizer
 from pipeline.text import views
 from pipeline.text.chars import Chars
@@ -29,16 +29,6 @@ from pipeline.tokens.vocabulary import LEXICON
 from pipeline.workspace.storage import read_json
 
 _ROWS = 500
-
-
-def cpu_seconds(work) -> float:
-    """The best of three."""
-    taken = []
-    for _ in range(3):
-        started = time.process_time()
-        work()
-        taken.append(time.process_time() - started)
-    return min(taken)
 
 
 def agreement(texts: list[str], boundaries: Boundaries) -> float:

@@ -13,6 +13,7 @@ from dags import connections, forms
 from dags.options import dag_options
 from dags.stage_tasks import mistakes_fail_at_once
 from pipeline.distilling import Method, Request
+from pipeline.extras import require
 from pipeline.graph import CHECK_FINETUNING, DISTILL, FINETUNE
 from pipeline.progress import log
 from pipeline.settings.loading import resolve
@@ -48,9 +49,10 @@ def _asked() -> tuple[Request, Any, bool]:
 @task
 def check() -> None:
     """Refuse a run that cannot succeed, before anything is written."""
-    from pipeline.tasks.reading import read_task
-
     with mistakes_fail_at_once():
+        require("distill")
+        from pipeline.tasks.reading import read_task
+
         request, _, _ = _asked()
         request.check(own := read_task(request.task))
         resolve_name(CHECK_FINETUNING)(request.teacher, [own.kind])

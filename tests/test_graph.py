@@ -2,7 +2,7 @@ from pkgutil import resolve_name
 
 import pytest
 
-from pipeline.cli.main import Until
+from pipeline.cli.options import Until
 from pipeline.graph import GRAPH, STAGES, stages_until
 from pipeline.settings.sections import Settings
 
