@@ -14,8 +14,8 @@ def test_entry_points_and_settings_resolve(stage):
 
 
 def test_each_stage_runs_after_all_that_it_needs():
-    order = [stage.name for stage in stages_until("export")]
-    assert sorted([*order, "pretrain"]) == sorted(STAGES)
+    order = [*(stage.name for stage in stages_until("export")), "pretrain"]
+    assert sorted(order) == sorted(STAGES)
     assert all(order.index(need) < order.index(stage.name) for stage in GRAPH for need in stage.needs)
 
 

@@ -74,7 +74,6 @@ RUN = "run crawl --reference reference --out w"
         ("remove w --domain ***", 2, "is not a domain name"),
         ("remove w --url a --purge --undo", 2, "not both"),
         ("corpus nothing.warc.gz --out w --until dedup", 2, "There is nothing in"),
-        ("preview nothing.warc.gz", 2, "There is nothing in"),
         ("preview crawl --set filter.term_files=picture.txt", 2, "picture.txt is not text"),
         (f"{RUN} --set kenlm.model=picture.txt", 2, "no ARPA or binary model"),
         (f"{RUN} --recipe=", 2, "name of the recipe is empty"),
@@ -92,6 +91,10 @@ def test_a_bad_call_is_refused_before_anything_is_written(here, command, status,
     before = set(here.iterdir())
     assert_refused(wenmai(*command.split()), status, words)
     assert set(here.iterdir()) == before
+
+
+def test_an_empty_file_is_named(here):
+    assert wenmai("preview", "nothing.warc.gz") == (0, "", f"warning: There is nothing in {here}/nothing.warc.gz.\n")
 
 
 @pytest.mark.parametrize("version", [None, "11.0.2", "1.8.0_402"])

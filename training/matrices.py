@@ -7,19 +7,20 @@ from typing import Any
 import torch
 
 _ATTENTION = "_scaled_dot_product_flash_attention_for_cpu"
-_MOST_ERROR = 1e-3  # fp32 stays a hundred times under it, and bf16 as far over
+_MOST_ERROR = 1e-3  # of the trial product, which rounding to bf16 would pass by far
 
 
 @cache
 def use_fastest_library() -> Any:
     """For the whole process. torch asks oneDNN only if that may round to bf16, which it does only with Intel's AMX."""
-    cpu, matmul = {} if torch.cuda.is_available() else torch.cpu.get_capabilities(), torch.backends.mkldnn.matmul
+    cpu = {} if torch.cuda.is_available() else torch.cpu.get_capabilities()
     if not cpu.get("avx512_f") or "AMD" not in cpu.get("cpu_name", ""):
         return None
     numbers = torch.linspace(-1, 1, 256 * 256).view(256, 256).mul(1e3).sin()
-    exact, matmul.fp32_precision = numbers @ numbers, "bf16"
+    exact = numbers @ numbers
+    _ask_onednn(True)
     if (numbers @ numbers - exact).abs().max() > _MOST_ERROR:
-        matmul.fp32_precision = "ieee"
+        _ask_onednn(False)
         return None
     library = torch.library.Library("aten", "IMPL")  # whose kernels last as long as the cache holds it
     with warnings.catch_warnings(action="ignore"):  # on replacing a kernel
@@ -31,8 +32,12 @@ def use_fastest_library() -> Any:
 
 def _without_onednn(kernel: Any, *arguments: Any, **options: Any) -> Any:
     """Attention multiplies many small tiles, which oneDNN makes eight times slower."""
-    torch.backends.mkldnn.matmul.fp32_precision = "ieee"
+    _ask_onednn(False)
     try:
         return kernel.call_boxed(*arguments, **options)
     finally:
-        torch.backends.mkldnn.matmul.fp32_precision = "bf16"
+        _ask_onednn(True)
+
+
+def _ask_onednn(wanted: bool) -> None:
+    torch.backends.mkldnn.matmul.fp32_precision = "bf16" if wanted else "ieee"  # type: ignore[attr-defined]

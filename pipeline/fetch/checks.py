@@ -4,7 +4,7 @@ from itertools import islice
 
 from pipeline.crawl import index, planning
 from pipeline.errors import UsageError
-from pipeline.fetch.listing import absolute, list_sources
+from pipeline.fetch.listing import absolute, is_empty, list_sources
 from pipeline.job import Job
 from pipeline.readers.kinds import TABLES, kind_of, read
 from pipeline.reference import FEWEST_CHARACTERS, passages, too_little
@@ -19,6 +19,8 @@ def check_input(job: Job) -> None:
     if not job.inputs and not job.workspace.exists():
         raise UsageError("Name some input: files, folders, globs or URLs.")
     sources = list_sources(job.paths, warn=False)
+    if sources and all(map(is_empty, sources)) and not job.crawls and not job.workspace.exists():
+        raise UsageError(f"There is nothing in {', '.join(job.paths[:3])}.")
     root = str(job.workspace.root).rstrip("/")
     around = any(f"{root}/".startswith(absolute(path).rstrip("/") + "/") for path in job.paths + job.reference)
     if around or any(source.uri.startswith(f"{root}/") for source in sources):

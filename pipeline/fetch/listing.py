@@ -37,12 +37,13 @@ def list_sources(paths: Iterable[str], *, warn: bool = True) -> list[Source]:
         if unknown and warn:
             log.warning("Not read, because their kind is unknown: %s", _some(unknown))
         found |= {source.uri: source for source in sources if kind_of(source.uri)[0]}
-    empty = [uri for uri, source in found.items() if not source.size and "://" not in uri]  # a server may tell no size
-    if empty and len(empty) == len(found):
-        raise UsageError(f"There is nothing in {_some(empty)}.")
-    if empty and warn:
-        log.warning("These are empty: %s", _some(empty))
+    if warn and (empty := [uri for uri in found if is_empty(found[uri])]):
+        log.warning("There is nothing in %s.", _some(empty))
     return [found[uri].model_copy(update={"index": index}) for index, uri in enumerate(sorted(found))]
+
+
+def is_empty(source: Source) -> bool:
+    return not source.size and "://" not in source.uri  # a server may tell no size
 
 
 def as_it_is_now(source: Source) -> Source | None:
