@@ -2,12 +2,13 @@
 
 import codecs
 
-import chardet
 import numpy as np
+from chardet import EncodingEra
+from chardet.pipeline.orchestrator import _run_pipeline_core
 from numba import njit
 
 # Labels in headers and markup are often wrong, so only the bytes are asked.
-_CANDIDATES = ("utf-8", "utf-8-sig", "utf-16", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949")
+_CANDIDATES = frozenset(("utf-8", "utf-8-sig", "utf-16", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"))
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _STRETCH = 2048
 _FEWEST_CHARACTERS = 4
@@ -35,8 +36,9 @@ def han_evidence(raw: bytes) -> bytes | None:
 
 
 def encoding_of(evidence: bytes) -> str:
-    guess = chardet.detect(evidence, include_encodings=_CANDIDATES, no_match_encoding="utf-8", compat_names=False)
-    return guess["encoding"] or "utf-8"
+    """`chardet.detect` would also guess the language, which for UTF-8 takes fifteen times as long as all the rest."""
+    guesses = _run_pipeline_core(evidence, EncodingEra.ALL, include_encodings=_CANDIDATES, no_match_encoding="utf-8")
+    return guesses[0].encoding or "utf-8"
 
 
 @njit(cache=True)
