@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 from pipeline.errors import WenmaiError
@@ -15,6 +16,8 @@ from training.layout import Layout
 from training.node import ORDER, on_this_node
 from training.order import SCRATCH, Order
 from training.run import Run
+
+_FOR_EXPORT = ("training.export.writing", "transformers.modeling_utils", "transformers.generation.utils")
 
 
 def train(
@@ -39,8 +42,11 @@ def train(
             log.info("This run needs %d nodes. On each other: wenmai join %s", layout.nodes, shlex.quote(str(shared)))
         saved, failure = run.step(), None
         waiting = on_slurm(order, slurm) if slurm.partition else on_this_node(order, order.scratch, leads=True)
+        ahead = list(_FOR_EXPORT) if last_stage == len(run.plan().recipe.schedule.stages) else []
         with order.stopping_on_sigterm(), order.beating(), closing(waiting):
             for failure in waiting:
+                if ahead:  # while the processes are busy with their own imports
+                    import_module(ahead.pop())
                 time.sleep(0.1)
                 if (step := run.step()) > saved:
                     saved = step

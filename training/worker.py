@@ -7,6 +7,8 @@ import sys
 import threading
 import warnings
 
+from pipeline.startup import collect_less
+
 
 def main() -> None:
     # Imports take seconds, so they come after the signals are dealt with.
@@ -17,6 +19,7 @@ def main() -> None:
     threading.Thread(target=_exit_with_launcher, daemon=True).start()
     warnings.filterwarnings("ignore", module="megatron|torch")  # mostly on Transformer Engine and Apex being absent
     logging.getLogger("megatron").setLevel(logging.ERROR)
+    collect_less()
 
     import torch
 

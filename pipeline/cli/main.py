@@ -1,7 +1,5 @@
 """The entry point. Each command imports its work only when called, so that `--help` answers at once."""
 
-import atexit
-import gc
 import signal
 import sys
 from contextlib import suppress
@@ -10,6 +8,7 @@ import typer
 
 from pipeline.cli import corpus_commands, model_commands
 from pipeline.errors import WenmaiError
+from pipeline.startup import collect_less
 
 app = typer.Typer(
     help="From web crawls to a clean Chinese corpus, and from that corpus to trained models.",
@@ -25,9 +24,7 @@ _INTERRUPTED = 130  # the status that typer ends with
 
 
 def main() -> None:
-    # Collecting among the objects that imports create, above all at exit, took a fifth of a short command's time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_less()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]  # whatever the locale
     with suppress(ValueError):  # outside the main thread
         signal.signal(signal.SIGTERM, signal.default_int_handler)
