@@ -3,14 +3,15 @@
 #
 #     bash benchmarks/gpu.sh REFERENCE
 #
-# The Python on the PATH needs torch, transformers and megatron-core. A few small packages go into a temporary folder.
+# The Python on the PATH needs torch, transformers, accelerate and megatron-core. A few small packages go into a temporary folder.
 # With no network, `bash benchmarks/gpu.sh --download FOLDER` fetches them beforehand, on a machine with the same
 # Python, and PIP_NO_INDEX=1 PIP_FIND_LINKS=FOLDER makes this use them.
 set -euo pipefail
 reference=$(realpath "${2:-$1}")
 cd "$(dirname "$0")/.."
-small=(ahocorasick-rs chardet fastwarc hypothesis ijson numba opencc orjson psutil pyarrow pydantic pytest rich rjieba)
-small+=(scikit-learn tensorboard universal-pathlib xxhash zstandard)
+small=(ahocorasick-rs chardet fastwarc hypothesis ijson numba onnx onnx-ir onnxruntime opencc orjson packaging psutil)
+small+=(pyarrow pydantic pytest pytest-xdist requests rich rjieba scikit-learn seqeval tensorboard torchmetrics typer)
+small+=(universal-pathlib xxhash zstandard)
 if [ "$1" = --download ]; then
     exec python3 -m pip download --dest "$reference" "${small[@]}"
 fi
@@ -22,7 +23,8 @@ PYTHONPATH=$PWD:$(find "$scratch" -maxdepth 4 -type d -name '*-packages' | paste
 export PYTHONPATH
 
 # The tests are small and mostly wait for imports, so they run together. Benchmarks need the GPU to themselves.
-printf '%s\n' tests/pretraining/test_*.py tests/encoders/test_training.py | xargs -P4 -n1 python3 -m pytest -q -p no:cacheprovider
+OMP_NUM_THREADS=1 python3 -m pytest -q -p no:cacheprovider -n auto --maxprocesses 14 --dist worksteal \
+    tests/{pretraining,encoders,finetuning,distillation}
 for name in ${BENCHMARKS-memory speed}; do
     python3 -m "benchmarks.pretraining.$name" "$reference" --cache "$scratch/cache"
 done

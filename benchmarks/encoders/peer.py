@@ -1,117 +1,126 @@
-"""Pre-training and fine-tuning of bert-base-chinese, beside transformers' usual scripts.
+"""Pre-training and fine-tuning of a BERT, beside transformers' usual scripts.
 
-    python -m benchmarks.encoders.peer WORKSPACE ../shared/data/tasks/ocnli
+    python -m benchmarks.encoders.peer REFERENCE --task TASK [--model MODEL]
 
-Each side has a process of its own and one thread, and is timed in CPU seconds over the same number of examples.
+Each side has a process of its own and one thread, and the same examples in a step, in a pass and in all. On a GPU
+the first steps are not timed.
 """
 
 import os
 import random
 import resource
-import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
-import pyarrow.parquet as pq
+import torch
+import transformers
 
-from benchmarks.pretraining.runs import one_a_core
-from pipeline.job import Job
-from pipeline.settings.sections import Settings, Train
+from benchmarks.pretraining.runs import GPU, amended, arguments, layout_of, one_a_core, texts_of
+from pipeline.settings.sections import Settings
 from pipeline.tasks.reading import read_task
-from pipeline.workspace.layout import Workspace
-from training import pretrain
-from training.layout import choose_layout
+from training.encoders.planning import write_inputs
+from training.encoders.starting import Pretrained
 from training.order import Order
-from training.run import Run
+from training.run import Plan, Run
 
-MODEL, LENGTH, BATCH, STEPS, PAIRS = "google-bert/bert-base-chinese", 512, 2, 2, 160
-RECIPE = f'base = "bert"\n[data]\nbatch = {BATCH}\n[schedule]\nsteps = {STEPS}\n'
-
-
-def timed(work) -> tuple[float, float]:
-    started = time.process_time()
-    work()
-    return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+LENGTH = 512
+BATCH, WARM_UP, STEPS, PAIRS = (256, 2, 12, 6400) if GPU else (2, 0, 2, 160)
 
 
-def stock(model, rows, collate, batch: int):
-    from transformers import Trainer, TrainingArguments
+def timed(work, *more) -> tuple[float, float]:
+    """Seconds, and peak gigabytes."""
+    started = time.monotonic()
+    work(*more)
+    if GPU:
+        torch.cuda.synchronize()
+    peak = torch.cuda.max_memory_allocated() if GPU else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return time.monotonic() - started, peak / 1e9
 
+
+def stock(model, rows, collate, batch: int, at_once: int, builders: int = 0) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as scratch:
-        given = {
-            "per_device_train_batch_size": batch,
-            "num_train_epochs": 1,
-            "save_strategy": "no",
-            "disable_tqdm": True,
-        }
-        return timed(Trainer(model, TrainingArguments(scratch, **given, report_to=[]), collate, rows).train)
+        given = transformers.TrainingArguments(
+            scratch,
+            per_device_train_batch_size=at_once,
+            gradient_accumulation_steps=batch // at_once,
+            num_train_epochs=1,
+            bf16=GPU,
+            dataloader_num_workers=builders,
+            save_strategy="no",
+            disable_tqdm=True,
+            report_to=[],
+        )
+        if WARM_UP:
+            transformers.Trainer(model, given, collate, rows[: WARM_UP * batch]).train()
+        return timed(transformers.Trainer(model, given, collate, rows).train)
 
 
-def stock_pretraining(workspace: Path):
-    import transformers
+def stock_pretraining(name: str, reference: Path, run: Run) -> tuple[float, float]:
+    tokenizer, layout = transformers.AutoTokenizer.from_pretrained(name), layout_of(run.plan().recipe)
+    texts = [text for text in texts_of(reference) if len(text) > 1.3 * LENGTH][: BATCH * STEPS]
+    assert len(texts) == BATCH * STEPS
+    rows = [tokenizer(text, truncation=True) for text in texts]
+    model = transformers.AutoModelForMaskedLM.from_pretrained(name)
+    collate = transformers.DataCollatorForLanguageModeling(tokenizer)
+    return stock(model, rows, collate, BATCH, layout.micro_batch, layout.builders)
 
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-    texts = pq.read_table(workspace / "releases/1/corpus", columns=["text"])["text"].to_pylist()
-    rows = [tokenizer(text, truncation=True) for text in texts if len(text) > 2 * LENGTH][: BATCH * STEPS]
-    model = transformers.AutoModelForMaskedLM.from_pretrained(MODEL)
-    return stock(model, rows, transformers.DataCollatorForLanguageModeling(tokenizer), BATCH)
 
-
-def own_pretraining(run: Run):
+def own_pretraining(run: Run) -> tuple[float, float]:
     from training.processes import joined
 
     os.environ |= {"RANK": "0", "LOCAL_RANK": "0"}
-    layout = choose_layout(run.plan().recipe, Train(), 0)
+    layout = layout_of(run.plan().recipe)
     with tempfile.TemporaryDirectory() as scratch, joined(layout, Path(scratch)):
         from training.encoders.data.batches import Batches
         from training.loop import prepare
 
         trainer = prepare(run, layout, Batches(run, run.plan().recipe, []), 1)
-        return timed(lambda: [trainer.step(done) for done in range(STEPS)])
+        steps = map(trainer.step, range(WARM_UP + STEPS))
+        for _ in range(WARM_UP):
+            next(steps)
+        return timed(list, steps)
 
 
-def finetuning(task: Path, is_stock: bool):
-    import transformers
-
+def finetuning(name: str, task: Path, is_stock: bool) -> tuple[float, float]:
     from training.finetuning import fitting, models
     from training.finetuning.kinds import classifying
 
     train = read_task(task).train
-    model, tokenizer = models.with_head(MODEL, "pairs", classifying.labels(train), LENGTH, untrained=False)
+    model, tokenizer = models.with_head(name, "pairs", classifying.labels(train), LENGTH, untrained=False)
     features = classifying.features(train, tokenizer, model.config)
     if is_stock:
-        return stock(
-            model, random.Random(0).sample(features, PAIRS), transformers.DataCollatorWithPadding(tokenizer), 32
-        )
-    # A few batches from all over the real order, so that they are as long and as alike as in a whole run.
+        some = random.Random(0).sample(features, PAIRS)
+        return stock(model, some, transformers.DataCollatorWithPadding(tokenizer), 32, 32)
+    # Batches from all over the real order, so that they are as long and as alike as in a whole run.
     order = fitting.in_order(features, len(features) // 32, 32, 0)
     starts = sorted(range(0, len(features) - 32, 32), key=lambda at: len(order[at]["input_ids"]))
-    share = len(starts) * 32 // PAIRS
-    fitting.in_order = lambda *_: [one for at in starts[share // 2 :: share] for one in order[at : at + 32]]
+    chosen = [starts[int((n + 0.5) * len(starts) * 32 / PAIRS)] for n in range(PAIRS // 32)]
+    fitting.in_order = lambda *_: [one for at in chosen for one in order[at : at + 32]]
     with tempfile.TemporaryDirectory() as scratch:
-        return timed(
-            partial(fitting.fit, model, features, "pairs", Settings(train={"steps": PAIRS // 32}), Path(scratch))
-        )
+        if WARM_UP:
+            fitting.fit(model, features, "pairs", Settings(train={"steps": WARM_UP}), Path(scratch))
+        return timed(fitting.fit, model, features, "pairs", Settings(train={"steps": PAIRS // 32}), Path(scratch))
 
 
-def main(workspace: Path, task: Path) -> None:
+def main() -> None:
+    given = arguments(__doc__, task=None, model="google-bert/bert-base-chinese")
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "peer.toml").write_text(RECIPE)
-        pretrain.pin(Job(Workspace.at(str(workspace)), recipe=f"{scratch}/peer.toml", start_from=MODEL))
-    run = Run(workspace / "runs/peer")
-    layout = choose_layout(run.plan().recipe, Train(), 0)
-    os.environ |= Order(run=workspace, layout=layout, last_stage=1, scratch=workspace).environment()
-    sides = {
-        "pre-training, transformers": partial(stock_pretraining, workspace),
-        "pre-training, Wenmai": partial(own_pretraining, run),
-        "fine-tuning, transformers": partial(finetuning, task, True),
-        "fine-tuning, Wenmai": partial(finetuning, task, False),
-    }
-    for name, (seconds, peak) in zip(sides, one_a_core(sides.values()), strict=True):
-        print(f"| {name} | {seconds:.1f} s | {peak:.2f} GB |")
+        run, start = Run(Path(scratch)), Pretrained(given.model)
+        recipe = start.adapt(amended("bert", data={"batch": BATCH}, schedule={"steps": WARM_UP + STEPS}))
+        write_inputs(run, recipe, given.shards, start)
+        run.pin(Plan(recipe_name="benchmark", recipe=recipe, shards=run.relative(given.shards)))
+        os.environ |= Order(run=run.folder, layout=layout_of(recipe), last_stage=1, scratch=run.folder).environment()
+        sides = {
+            "pre-training, transformers": partial(stock_pretraining, given.model, given.reference, run),
+            "pre-training, Wenmai": partial(own_pretraining, run),
+            "fine-tuning, transformers": partial(finetuning, given.model, Path(given.task), True),
+            "fine-tuning, Wenmai": partial(finetuning, given.model, Path(given.task), False),
+        }
+        for name, (seconds, peak) in zip(sides, one_a_core(sides.values()), strict=True):
+            print(f"| {name} | {seconds:.1f} s | {peak:.2f} GB |")
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main()

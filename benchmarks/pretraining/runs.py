@@ -1,6 +1,8 @@
 """What the training benchmarks share: shards of the reference prose, and runs that are kept in a cache."""
 
 import argparse
+import gzip
+import json
 import os
 import random
 import tempfile
@@ -21,11 +23,13 @@ GPU = count_gpus(Slurm()) > 0
 _HELD_OUT_DOCUMENTS = 600
 
 
-def arguments(about: str) -> argparse.Namespace:
-    """With `shards`, which are written once."""
+def arguments(about: str, **options: str | None) -> argparse.Namespace:
+    """With `shards`, which are written once. An option with no default is required."""
     parser = argparse.ArgumentParser(description=about, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("reference", type=Path, help="a folder of .jsonl.gz files with `text`")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "wenmai-pretraining"))
+    for name, default in options.items():
+        parser.add_argument(f"--{name}", default=default, required=default is None)
     given = parser.parse_args()
     given.shards = given.cache / "shards"
     if not (given.shards / MANIFEST).exists():
@@ -33,26 +37,29 @@ def arguments(about: str) -> argparse.Namespace:
     return given
 
 
-def _write_shards(reference: Path, folder: Path) -> None:
-    import gzip
-    import json
+def texts_of(reference: Path) -> list[str]:
+    lines = (line for path in reference.glob("*.jsonl.gz") for line in gzip.decompress(path.read_bytes()).splitlines())
+    texts = sorted({json.loads(line)["text"] for line in lines})
+    random.Random(0).shuffle(texts)
+    return texts
 
+
+def _write_shards(reference: Path, folder: Path) -> None:
     from pipeline.text import views
     from pipeline.text.chars import Chars
     from pipeline.tokens.fitting import fit_tokenizer
     from pipeline.tokens.standalone import write_shards
 
-    lines = (line for path in reference.glob("*.jsonl.gz") for line in gzip.decompress(path.read_bytes()).splitlines())
-    texts = sorted({json.loads(line)["text"] for line in lines})
-    random.Random(0).shuffle(texts)
+    texts = texts_of(reference)
     held_out, seen = (Chars.of(t, views.verbatim()) for t in (texts[:_HELD_OUT_DOCUMENTS], texts[_HELD_OUT_DOCUMENTS:]))
     fit_tokenizer(seen, Tokenizer().size, folder)
     write_shards(folder, {"train": [seen], "validation": [held_out]})
 
 
 def amended(recipe: Recipe | str, **changes) -> Recipe:
-    table = (load_recipe(recipe) if isinstance(recipe, str) else recipe).model_dump()
-    return Recipe.model_validate(table | {k: table[k] | v if isinstance(v, dict) else v for k, v in changes.items()})
+    recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
+    table = recipe.model_dump()
+    return recipe.model_validate(table | {k: table[k] | v if isinstance(v, dict) else v for k, v in changes.items()})
 
 
 def layout_of(recipe: Recipe, **settings) -> Layout:
