@@ -27,31 +27,36 @@ class Trainer(Stepper):
             initialise(stage, recipe)
         super().__init__(stage, recipe.schedule, number, done, layout)
 
+    def build(self, step: int) -> list[Batch]:
+        return self._batches(self._data.train, step)
+
     def step(self, done: int) -> Outcome:
         self.begin(self.schedule.rate(done, self.number))
-        loss, labels, used = self._passes(self._data.train, done, forward_only=False)
+        loss, labels, used = self._passes(next(self.ahead), forward_only=False)
         return self.end(done, loss / labels, int(used))
 
     @torch.no_grad()
     def held_out(self) -> dict[str, Any]:
         """On the same examples, corrupted in the same way, every time."""
         batches = -(-min(len(self._data.held_out), self._recipe.data.held_out_examples) // self._recipe.data.batch)
-        totals = [self._passes(self._data.held_out, number, forward_only=True) for number in range(batches)]
+        totals = [self._passes(self._batches(self._data.held_out, n), forward_only=True) for n in range(batches)]
         return {"eval_loss": sum(loss for loss, _, _ in totals) / sum(labels for _, labels, _ in totals)}
 
-    def _passes(self, examples: Examples, number: int, forward_only: bool) -> list[float]:
-        """Run one batch. Every process gets its summed loss, its number of labels, and the corpus tokens in it."""
+    def _batches(self, examples: Examples, number: int) -> list[Batch]:
         batch, layout, size = self._recipe.data.batch, self.layout, self.layout.micro_batch
         # Ranks take turns, so that each gets long and short targets alike.
         mine = range(number * batch, (number + 1) * batch)[parallel_state.get_data_parallel_rank() :: layout.data]
         groups = ([examples[i] for i in mine[at : at + size]] for at in range(0, len(mine), size))
-        batches = (pack(group, examples.objective.encoder_length, layout.tensor, self.device) for group in groups)
-        results = self.passes(_forward, batches, len(mine) // size, forward_only)
+        return [pack(group, examples.objective.encoder_length, layout.tensor) for group in groups]
+
+    def _passes(self, batches: list[Batch], forward_only: bool) -> list[float]:
+        """Every process gets the step's summed loss, its number of labels, and the corpus tokens in it."""
+        results = self.passes(_forward, batches, forward_only)
         totals = torch.zeros(3, dtype=torch.float64, device=self.device)
         for loss, labels, used in results:
             totals += torch.stack([loss, loss.new_full((), labels), loss.new_full((), used)])
         dist.all_reduce(totals)
-        return (totals / layout.tensor).tolist()
+        return (totals / self.layout.tensor).tolist()
 
 
 def _forward(batches: Iterator[Batch], model: Any) -> tuple[Tensor, Any]:

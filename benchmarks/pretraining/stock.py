@@ -20,7 +20,7 @@ from training.data.batch import Batch, pack
 from training.data.examples import Data
 from training.layout import Layout, embedding_rows
 from training.recipe import Recipe
-from training.trainer import Outcome
+from training.stepping import Outcome, moved
 
 
 def back_end(layout: Layout) -> str:
@@ -72,7 +72,7 @@ class Stock:
         self._optimiser.zero_grad()
         losses = get_forward_backward_func()(
             forward_step_func=self._forward,
-            data_iterator=(pack(examples[at : at + size], length, 1, device) for at in range(0, batch, size)),
+            data_iterator=(moved(pack(examples[at : at + size], length, 1), device) for at in range(0, batch, size)),
             model=[self._model],
             num_microbatches=batch // size,
             seq_length=length,

@@ -220,7 +220,7 @@ class Train(Section):
     transformer_engine: bool = setting(True, "On GPUs, use Transformer Engine's layers if it is installed.")
     precision: Literal["auto", "fp32", "bf16"] = setting("auto", "`auto` is bf16 on a GPU, else fp32.")
     checkpoint_minutes: float = setting(10, "Time between checkpoints. Each stage also ends with one.", ge=0)
-    builders: int = setting(-1, "Processes that build an encoder's examples ahead. -1 is 4 for a GPU, else 0.", ge=-1)
+    builders: int = setting(-1, "Processes that build examples ahead. -1 is 4 for a GPU, else 0.", ge=-1)
     dialogues: FileNames = setting([], "For ERNIE 1.0's dialogue task. Empty takes the recipe's.")
     triples: FileNames = setting([], "For ERNIE 3.0's knowledge task. Empty takes the recipe's.")
     lexicons: FileNames = setting([], "Names that knowledge masking hides whole. Empty takes the recipe's.")

@@ -14,6 +14,7 @@ def look(run, layout):
     from training.encoders.data.batch import pack
     from training.encoders.data.batches import Batches
     from training.loop import prepare
+    from training.stepping import moved
 
     recipe = run.plan().recipe
     data = Batches(run, recipe, [])
@@ -29,7 +30,7 @@ def look(run, layout):
 
     for number, (task, objectives) in enumerate(zip(recipe.tasks, data.tasks, strict=True)):
         examples = [data.example(number, i, held_out=True) for i in range(16)]
-        batch = pack(number, examples, recipe.data.length, objectives[0].generates).to(trainer.device)
+        batch = moved(pack(number, examples, recipe.data.length, objectives[0].generates), trainer.device)
         output = network.output(batch)
         seen[task] = own = {
             "examples": examples,

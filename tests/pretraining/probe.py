@@ -14,12 +14,13 @@ def look(run, layout):
     from training import checkpoints
     from training.data.batch import pack
     from training.data.examples import Data
+    from training.stepping import moved
     from training.trainer import Trainer
 
     plan = run.plan()
     data, schedule = Data(plan.recipe, run.folder / plan.shards, []), plan.recipe.schedule
     examples = [data.train[number] for number in range(4)]
-    batch = pack(examples, data.train.objective.encoder_length, 1, torch.cuda.current_device())
+    batch = moved(pack(examples, data.train.objective.encoder_length, 1), torch.cuda.current_device())
 
     def at(step, saved_in, stage):
         trainer = Trainer(plan.recipe, stage, step, data, layout)

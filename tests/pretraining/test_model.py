@@ -135,5 +135,6 @@ def test_muon_has_the_layers_matrices_and_adam_all_else(probe):
 
 @pytest.mark.parametrize("shape", [(64, 256), (256, 64)])
 def test_muon_brings_singular_values_near_to_one(shape):
-    values = torch.linalg.svdvals(orthogonalised(30 * torch.randn(shape, generator=torch.Generator())))
+    stack = torch.tensor([30, 1e-3])[:, None, None] * torch.randn(2, *shape, generator=torch.Generator())
+    values = torch.linalg.svdvals(orthogonalised(stack))
     assert 0.5 < values.min() < values.max() < 1.5

@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     used: int
 
 
-def pack(examples: list[Example], encoder_length: int, tensor_parallel: int, device: torch.device) -> Batch:
+def pack(examples: list[Example], encoder_length: int, tensor_parallel: int) -> Batch:
     """The decoder is no longer than these examples need."""
     multiple = math.lcm(_MULTIPLE, tensor_parallel)
     longest = max(1, *(sum(len(piece.decoder) for piece in example.pieces) for example in examples))
@@ -45,5 +45,4 @@ def pack(examples: list[Example], encoder_length: int, tensor_parallel: int, dev
             decoder_documents[written.start :, row] = document  # to the end, so that padding has something to attend to
     labelled = np.flatnonzero(labels != IGNORED)
     arrays = encoder, decoder, encoder_documents, decoder_documents, labelled, labels.ravel()[labelled]
-    tensors = (torch.from_numpy(array).to(device, non_blocking=True) for array in arrays)
-    return Batch._make([*tensors, sum(example.used for example in examples)])
+    return Batch._make([*map(torch.from_numpy, arrays), sum(example.used for example in examples)])

@@ -1,6 +1,5 @@
 """An encoder's step, which trains one task, and its held-out losses."""
 
-import signal
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,6 @@ import torch
 import torch.distributed as dist
 from megatron.core import parallel_state
 from torch import Tensor
-from torch.utils.data import DataLoader
 
 from training.encoders.data.batch import Batch
 from training.encoders.data.batches import Batches
@@ -28,20 +26,12 @@ class EncoderTrainer(Stepper):
         network = Network(data, number, layout).cuda()
         if not done:
             initialise(network, data, start)
-        super().__init__(network, data.recipe.schedule, number, done, layout)
         self._data, self._phases = data, phases(data.recipe)
         share, rank = data.recipe.data.batch // layout.data, parallel_state.get_data_parallel_rank()
         self._mine = range(rank * share, (rank + 1) * share)
-        steps: Any = range(done, data.recipe.schedule.bounds()[number])
-        ahead = DataLoader(
-            steps, None, collate_fn=self._build, num_workers=layout.builders, worker_init_fn=_outlast_sigterm
-        )
-        self._ahead = iter(ahead)
+        super().__init__(network, data.recipe.schedule, number, done, layout)
 
-    def close(self) -> None:
-        del self._ahead  # which stops its processes
-
-    def _build(self, step: Any) -> list[Batch]:
+    def build(self, step: int) -> list[Batch]:
         return self._data.passes(int(self._data.turns[step]), step, self._mine, self.layout.micro_batch)
 
     def step(self, done: int) -> Outcome:
@@ -52,7 +42,7 @@ class EncoderTrainer(Stepper):
         since = done - max(starts[starts <= done], default=-schedule.steps)
         rate = schedule.rate(done, self.number) * min(1, (since + 1) / max(1, schedule.re_warm_up * schedule.steps))
         self.begin(float(rate), self.stage.idle(task))
-        sums, counts, characters = self._passes(next(self._ahead), weights, forward_only=False)
+        sums, counts, characters = self._passes(next(self.ahead), weights, forward_only=False)
         return self.end(done, float(weights @ (sums / counts.clip(1))), characters)
 
     @torch.no_grad()
@@ -76,9 +66,7 @@ class EncoderTrainer(Stepper):
         counts = self._summed(torch.tensor([*labels, sum(batch.characters for batch in batches)], device=self.device))
         # Each loss is a mean over the labels of the whole step, so the layout makes no difference.
         scales = torch.tensor(weights, device=self.device) / counts[:-1].clamp(min=1)
-        results = self.passes(
-            partial(_forward, scales), (b.to(self.device) for b in batches), len(batches), forward_only
-        )
+        results = self.passes(partial(_forward, scales), batches, forward_only)
         return (
             self._summed(torch.stack(results).double().sum(0)).cpu().numpy(),
             counts[:-1].cpu().numpy(),
@@ -88,11 +76,6 @@ class EncoderTrainer(Stepper):
     def _summed(self, values: Tensor) -> Tensor:
         dist.all_reduce(values, group=parallel_state.get_data_parallel_group())
         return values
-
-
-def _outlast_sigterm(builder: int) -> None:
-    """A scheduler sends it to every process, and the trainer still has a step to finish and save."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
 def _forward(scales: Tensor, batches: Iterator[Batch], model: Any) -> tuple[Tensor, Any]:

@@ -36,9 +36,6 @@ class Batch(NamedTuple):
     targets: dict[str, Target]
     characters: int
 
-    def to(self, device: torch.device) -> "Batch":
-        return torch.utils._pytree.tree_map_only(Tensor, lambda tensor: tensor.to(device, non_blocking=True), self)
-
 
 def pack(task: int, examples: list[Example], length: int, alone: bool) -> Batch:
     """Generation has each example `alone` in its row, because the memory passes on from segment to segment."""
