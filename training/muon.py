@@ -39,8 +39,9 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         alike = defaultdict(list)
         for group in self.param_groups:
-            for weight in group["params"] if group["lr"] else ():  # an idle one keeps its momentum
-                alike[weight.shape, weight.partition_dim, group["lr"], group["weight_decay"]].append(weight)
+            for weight in group["params"]:
+                if group["lr"]:  # or it is idle in this step, and keeps its momentum
+                    alike[weight.shape, weight.partition_dim, group["lr"], group["weight_decay"]].append(weight)
         for (shape, split, rate, decay), weights in alike.items():
             count = max(1, _AT_ONCE[weights[0].device.type] // shape.numel())
             for start in range(0, len(weights), count):
