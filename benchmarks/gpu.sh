@@ -11,7 +11,7 @@ reference=$(realpath "${2:-$1}")
 cd "$(dirname "$0")/.."
 small=(ahocorasick-rs chardet fastwarc hypothesis ijson numba onnx onnx-ir onnxruntime opencc orjson packaging psutil)
 small+=(pyarrow pydantic pytest pytest-xdist requests rich rjieba scikit-learn seqeval tensorboard torchmetrics typer)
-small+=(universal-pathlib xxhash zstandard)
+small+=(universal-pathlib xxhash)
 if [ "$1" = --download ]; then
     exec python3 -m pip download --dest "$reference" "${small[@]}"
 fi

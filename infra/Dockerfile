@@ -1,7 +1,7 @@
 # One image for Airflow, Spark's master and workers, and the command line. From the repository's root:
 #   docker build -f infra/Dockerfile -t wenmai .
 # For GPUs, add: --build-arg TORCH_INDEX=https://pypi.org/simple
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-bookworm AS build
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 # Debian keeps only the newest version of a package, so a pinned one would soon fail to install.
 # hadolint ignore=DL3008
@@ -14,7 +14,7 @@ COPY . .
 RUN /opt/wenmai/bin/pip install --no-cache-dir --constraint constraints.txt '.[all,airflow,postgres]' \
     && /opt/wenmai/bin/wenmai tagger
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 # hadolint ignore=DL3008
 RUN apt-get update && apt-get install -y --no-install-recommends openjdk-17-jre-headless libgomp1 procps \
     && rm -rf /var/lib/apt/lists/* \
@@ -25,7 +25,7 @@ ENV PATH=/opt/wenmai/bin:$PATH \
     PYSPARK_PYTHON=/opt/wenmai/bin/python \
     NUMBA_CACHE_DIR=/home/wenmai/.cache/numba \
     AIRFLOW_HOME=/home/wenmai/airflow \
-    AIRFLOW__CORE__DAGS_FOLDER=/opt/wenmai/lib/python3.11/site-packages/dags
+    AIRFLOW__CORE__DAGS_FOLDER=/opt/wenmai/lib/python3.14/site-packages/dags
 USER 1000
 WORKDIR /home/wenmai
 CMD ["wenmai", "--help"]

@@ -33,14 +33,17 @@ has_java() {
     [ "${version:-0}" -ge 17 ]
 }
 
-find_python() {
-    for name in ${PYTHON:-python3.11 python3.12 python3}; do
-        if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-            echo "$name"
-            return
-        fi
-    done
-    return 1
+is_right_python() {
+    [[ $("$1" --version 2>/dev/null) == "Python $version."* ]]
+}
+
+# Few distributions package this very version, so uv fetches a build of it.
+fetch_python() {
+    python3 -c 'import ensurepip' 2>/dev/null || install "Python's venv" python3-venv python3
+    python3 -m venv "$scratch/uv" &&
+        "$scratch/uv/bin/pip" install --quiet --disable-pip-version-check uv >&2 &&
+        "$scratch/uv/bin/uv" python install --no-bin "$version" >&2 &&
+        "$scratch/uv/bin/uv" python find --system "$version"
 }
 
 if ! has_java; then
@@ -54,21 +57,25 @@ if ! has_java; then
     has_java || fail "Java 17 or newer is still not found. Check JAVA_HOME (${JAVA_HOME:-unset}) and the PATH."
 fi
 
-stamp=$(cat pyproject.toml infra/constraints.txt <(pwd) | cksum)
+stamp=$(cat .python-version pyproject.toml infra/constraints.txt <(pwd) | cksum)
 if [ -x .venv/bin/wenmai ] && [ "$(cat .venv/installed 2>/dev/null)" = "$stamp" ]; then
     exit 0
 fi
 
-c++ --version >/dev/null 2>&1 || install "a C++ compiler" build-essential gcc # for fastText and KenLM
-find_python >/dev/null || install Python python3 python@3.11
-python=$(find_python) || fail "Wenmai needs Python 3.11 or newer. Install it, or name it with PYTHON=..."
+c++ --version >/dev/null 2>&1 || install "a C++ compiler" build-essential gcc # for fastText and megatron-core
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+version=$(cat .python-version)
+python=${PYTHON:-python$version}
+if ! is_right_python "$python"; then
+    [ -z "${PYTHON:-}" ] || fail "PYTHON=$PYTHON is not Python $version."
+    python=$(fetch_python) || fail "Python $version could not be fetched. Install it, or name it with PYTHON=..."
+fi
 if ! "$python" -c 'import ensurepip, os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null; then
-    version=$("$python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
     install "Python's venv and headers" "python$version-venv python$version-dev" "python@$version"
 fi
 
-"$python" -m venv .venv
-export PIP_USE_PEP517=1 # Debian 12's pip would otherwise run `setup.py install`, which fails for seqeval
+is_right_python .venv/bin/python && [ -x .venv/bin/pip ] || "$python" -m venv --clear .venv
 pip=(.venv/bin/python -m pip install --disable-pip-version-check --constraint infra/constraints.txt)
 torch=$(grep '^torch==' infra/constraints.txt)
 if [ "$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then
@@ -80,8 +87,6 @@ fi
 "${pip[@]}" --editable '.[all,airflow,dev]' >&2
 
 echo "Compiling the extractor's kernels." >&2
-scratch=$(mktemp -d)
 echo '<p>第一次运行之前，先把内核编译好。</p>' >"$scratch/page.html"
-.venv/bin/wenmai preview "$scratch" >/dev/null
-rm -r "$scratch"
+.venv/bin/wenmai preview "$scratch/page.html" >/dev/null
 echo "$stamp" >.venv/installed

@@ -34,7 +34,7 @@ class Request(BaseModel, frozen=True, allow_inf_nan=False):
             raise ValueError(f"{self.method} cuts its student out of the teacher, and takes no other")
         return self
 
-    def check(self, task: "Task") -> None:
+    def check(self, task: Task) -> None:
         if task.kind == "generation":
             raise UsageError(f"Students are encoders, which cannot generate as the task {task.name} asks.")
         if self.method == "virt" and task.kind != "pairs":
@@ -43,7 +43,7 @@ class Request(BaseModel, frozen=True, allow_inf_nan=False):
             raise UsageError(f"The task {task.name} has {len(task.train)} examples, too few to hold some out.")
 
     @classmethod
-    def of(cls, **fields: object) -> "Request":
+    def of(cls, **fields: object) -> Request:
         try:
             return cls.model_validate(fields)
         except ValidationError as error:

@@ -53,13 +53,13 @@ class Job:
         return json.dumps(vars(self) | {"workspace": str(self.workspace.root)})
 
     @classmethod
-    def from_json(cls, text: str) -> "Job":
+    def from_json(cls, text: str) -> Job:
         fields: Any = {
             key: tuple(value) if isinstance(value, list) else value for key, value in json.loads(text).items()
         }
         return cls(**fields | {"workspace": Workspace.at(fields["workspace"])})
 
-    def on_release(self, release: int) -> "Job":
+    def on_release(self, release: int) -> Job:
         """This job as a run on `release`, named for its recipe and, if that name is taken, for the release too."""
         plan = read_json(self.workspace.run(self.run_name) / "run.json")
         taken = plan is not None and plan["release"] != release

@@ -17,7 +17,8 @@ class _NoPandas:
 def collect_less() -> None:
     """Collecting among the objects that imports create, above all at exit, takes a fifth of a short command's time."""
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    # Triton, which torch's build for GPUs imports, would print pages on what was not freed.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
 
 
 def keep_arrow_from_pandas() -> None:

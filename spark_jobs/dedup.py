@@ -36,7 +36,7 @@ def run(job: Job) -> str | None:
     return f"found {sum(found):,} duplicates" if found else signed
 
 
-def _match(batch: int, parts: list[Part], waiting: list[Part], spark: "SparkContext") -> int:
+def _match(batch: int, parts: list[Part], waiting: list[Part], spark: SparkContext) -> int:
     exchange = Exchange.of(spark, parts, total(parts, "texts") * minhash.KEYS)
     bands = exchange.read(spark, lambda part, at: candidates.bands(part, at, part.batch == batch))
     outcome = exchange.shuffle(_settled(exchange, bands), to_part_of("doc"), LINK)
@@ -56,7 +56,7 @@ def _match(batch: int, parts: list[Part], waiting: list[Part], spark: "SparkCont
     return exchange.store(outcome, waiting, links.store)
 
 
-def _settled(exchange: Exchange, bands: "RDD[np.ndarray]") -> "RDD[np.ndarray]":
+def _settled(exchange: Exchange, bands: RDD[np.ndarray]) -> RDD[np.ndarray]:
     """One pass: links that are all settled or lapsed, and the survivors' tallies."""
     shuffle, to_docs, parts = exchange.shuffle, to_part_of("doc"), exchange.parts
     pairs = shuffle(bands, by_key, candidates.BAND).map(candidates.candidates)

@@ -31,16 +31,16 @@ def to_part_of(column: str) -> Route:
 
 @dataclass(frozen=True)
 class Exchange:
-    parts: "Broadcast[list[Part]]"
+    parts: Broadcast[list[Part]]
     width: int
 
     @classmethod
-    def of(cls, spark: "SparkContext", parts: list[Part], rows: int) -> "Exchange":
+    def of(cls, spark: SparkContext, parts: list[Part], rows: int) -> Exchange:
         """`rows` is the most that a shuffle will carry. Results never depend on the width."""
         cores = min(spark.defaultParallelism, len(parts))
         return cls(spark.broadcast(parts), cores * (1 + rows // (cores * ROWS_IN_TASK)))
 
-    def read(self, spark: "SparkContext", rows_of: Callable[[Part, int], Iterable[np.ndarray]]) -> "RDD[np.ndarray]":
+    def read(self, spark: SparkContext, rows_of: Callable[[Part, int], Iterable[np.ndarray]]) -> RDD[np.ndarray]:
         """Blocks of rows from every part, which is given with its position."""
 
         def read_own(index: int) -> Iterator[np.ndarray]:
@@ -49,7 +49,7 @@ class Exchange:
 
         return spark.parallelize(range(self.width), self.width).flatMap(read_own)
 
-    def send(self, blocks: "RDD[np.ndarray]", route: Route, dtype: np.dtype) -> "RDD[np.ndarray]":
+    def send(self, blocks: RDD[np.ndarray], route: Route, dtype: np.dtype) -> RDD[np.ndarray]:
         """The rows where the route takes them, in blocks of any size and order."""
 
         def packed(block: np.ndarray) -> Iterator[tuple[int, bytes]]:
@@ -59,12 +59,12 @@ class Exchange:
         sent = blocks.flatMap(packed).partitionBy(self.width, int)
         return sent.map(lambda pair: np.frombuffer(pair[1], dtype))
 
-    def shuffle(self, blocks: "RDD[np.ndarray]", route: Route, dtype: np.dtype) -> "RDD[np.ndarray]":
+    def shuffle(self, blocks: RDD[np.ndarray], route: Route, dtype: np.dtype) -> RDD[np.ndarray]:
         """As `send`, with one block in each partition."""
         sent = self.send(blocks, route, dtype)
         return sent.mapPartitions(lambda found: [np.frombuffer(b"".join(block.data for block in found), dtype)])
 
-    def store(self, blocks: "RDD[np.ndarray]", wanted: list[Part], store: Callable[[Part, np.ndarray], int]) -> int:
+    def store(self, blocks: RDD[np.ndarray], wanted: list[Part], store: Callable[[Part, np.ndarray], int]) -> int:
         """`blocks` were shuffled to their documents' parts. Returns the sum of `store` over the wanted parts."""
         names = {part.name for part in wanted}
 

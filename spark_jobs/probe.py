@@ -17,7 +17,7 @@ _PATIENCE = 90
 def probe(job: Job) -> str:
     master, workspace = job.settings.spark.master, job.workspace
 
-    def ask(spark: "SparkContext") -> list[tuple[str, bool]]:
+    def ask(spark: SparkContext) -> list[tuple[str, bool]]:
         timer = threading.Timer(_PATIENCE, spark.cancelAllJobs)
         timer.start()
         try:

@@ -47,7 +47,7 @@ def check_java(job: Job) -> str:
     return f"{java} is Java {version[1]}."
 
 
-def context(job: Job) -> "SparkContext":
+def context(job: Job) -> SparkContext:
     from pyspark import SparkContext
 
     spark = SparkContext._active_spark_context or _start(job)
@@ -86,7 +86,7 @@ def prepare(job: Job) -> dict[str, str]:
     return {key: str(value) for key, value in (properties | settings.conf).items()}
 
 
-def _start(job: Job) -> "SparkContext":
+def _start(job: Job) -> SparkContext:
     from pyspark import SparkConf, SparkContext
 
     properties = prepare(job)

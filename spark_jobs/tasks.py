@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -19,8 +19,6 @@ from spark_jobs.session import context
 if TYPE_CHECKING:
     from pyspark import SparkContext
 
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 # An exception crosses the JVM as the text of its traceback.
 _EXPECTED = re.compile(
@@ -35,12 +33,12 @@ SECONDS_BETWEEN_LOOKS = 0.5
 _caller = ThreadPoolExecutor(1)
 
 
-def each(job: Job, label: str, items: Sequence[Item], work: Callable[[Item], Value]) -> list[Value]:
+def each[Item, Value](job: Job, label: str, items: Sequence[Item], work: Callable[[Item], Value]) -> list[Value]:
     """A task for each item. With no items Spark does not start."""
     return act(job, label, lambda spark: spark.parallelize(items, len(items)).map(work).collect()) if items else []
 
 
-def merged(
+def merged[Item, Value](
     job: Job, label: str, items: Sequence[Item], work: Callable[[Item], Value], merge: Callable[[Value, Value], Value]
 ) -> Value:
     """Merges in a tree on the executors, so that the driver never holds a value for every item."""
@@ -59,7 +57,7 @@ def score(
     return f"scored {sum(each(job, step, parts, work)):,} documents"
 
 
-def act(job: Job, label: str, action: Callable[["SparkContext"], Value]) -> Value:
+def act[Value](job: Job, label: str, action: Callable[[SparkContext], Value]) -> Value:
     """Every use of Spark goes through here."""
     from py4j.protocol import Py4JJavaError
 
@@ -94,7 +92,7 @@ def _explained(label: str, trace: str, message: str) -> WenmaiError:
     return WenmaiError(f"A task of {label} kept failing. Finished parts are kept.\n{cause}")
 
 
-def _watch(spark: "SparkContext", update: Callable[..., None], finished: threading.Event) -> None:
+def _watch(spark: SparkContext, update: Callable[..., None], finished: threading.Event) -> None:
     tracker = spark.statusTracker()
     steps: dict[int, int] = {}  # Spark's stages, in the order they began
     while not finished.wait(SECONDS_BETWEEN_LOOKS):

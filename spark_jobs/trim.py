@@ -28,7 +28,7 @@ def run(job: Job) -> str | None:
     return f"cut {sum(cut):,} recurring lines" if cut else None
 
 
-def _count(batch: int, parts: list[Part], waiting: list[Part], spark: "SparkContext") -> int:
+def _count(batch: int, parts: list[Part], waiting: list[Part], spark: SparkContext) -> int:
     new, old = ([part for part in parts if (part.batch == batch) == is_new] for is_new in (True, False))
     exchange = Exchange.of(spark, parts, total(new, "lines") + total(old, "texts"))
     found = exchange.read(

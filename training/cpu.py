@@ -16,7 +16,7 @@ def pretend_cuda() -> None:
     cuda: Any = torch.cuda
     tensor: Any = torch.Tensor
     cuda.current_device = lambda: torch.device("cpu")
-    cuda.synchronize = lambda device=None: None
+    cuda.synchronize = cuda.current_stream = lambda device=None: None
     tensor.cuda = lambda self, *args, **kwargs: self
     for name in _FACTORIES:
         setattr(torch, name, _on_cpu(getattr(torch, name)))

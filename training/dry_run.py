@@ -27,7 +27,7 @@ def tables(job: Job) -> list[Table]:
     if isinstance(recipe, EncoderRecipe) and (job.start_from or run.exists()):
         size = inherited_vocabulary(job, run)
     steps = sizing.steps_by_stage(recipe.schedule)
-    flops = list(map(mul, steps, sizes.flops_by_stage(recipe, size)))
+    flops = list(map(mul, steps, sizes.flops_by_stage(recipe, size), strict=True))
     stages: list[tuple[Any, ...]] = [
         (number, depth.encoder, depth.decoder, sizes.parameters(recipe, depth, size), own_steps, f"{own_flops:.2e}")
         for number, (depth, own_steps, own_flops) in enumerate(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from itertools import pairwise
-from operator import mul
+from math import sumprod
 from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
@@ -38,7 +38,7 @@ class Journal:
     def show(self, step: int, stage: int, loss: float, tokens_per_second: float, seconds_per_step: float) -> None:
         """Later stages take longer a step, by their FLOPs."""
         steps_left = (max(0, end - max(step, start)) for start, end in pairwise(self._bounds))
-        left = seconds_per_step * sum(map(mul, steps_left, self._step_flops)) / self._step_flops[stage - 1]
+        left = seconds_per_step * sumprod(steps_left, self._step_flops) / self._step_flops[stage - 1]
         self._update(step, f"loss {loss:.2f}, {tokens_per_second:,.0f} tokens/s, {timedelta(seconds=round(left))} left")
 
 

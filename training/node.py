@@ -22,7 +22,7 @@ _SECONDS_TO_SAVE = 120  # after a SIGTERM that reaches the agent too, which then
 _PATIENCE = 600  # seconds, which is also how long torchrun waits for the other nodes
 
 
-def on_this_node(order: Order, logs: Path, leads: bool) -> Generator[str | None, None, None]:
+def on_this_node(order: Order, logs: Path, leads: bool) -> Generator[str | None]:
     """Yields None while the processes run, and then what went wrong, if anything."""
     command, variables, layout = order.worker(), order.environment(), order.layout
     if has_agent := layout.gpu or layout.processes > 1:

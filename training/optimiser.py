@@ -35,8 +35,9 @@ class Optimiser(LayerWiseDistributedOptimizer):
         if for_muon:
             inner.append(Muon(for_muon, schedule.momentum, stage.config.params_dtype))
         config = OptimizerConfig(clip_grad=1.0, bf16=stage.config.bf16, params_dtype=stage.config.params_dtype)
-        groups = ProcessGroupCollection.use_mpu_process_groups(["dp_cp", "expt_dp"])
-        super().__init__([FP32Optimizer(one, config, None) for one in inner], config, groups)
+        groups = ProcessGroupCollection.use_mpu_process_groups(["tp", "dp_cp", "expt_dp"])
+        # In bf16 Megatron wraps them itself.
+        super().__init__([one if config.bf16 else FP32Optimizer(one, config, None) for one in inner], config, groups)
 
         # For each parameter that this rank updates: its weight in fp32, and its moments.
         self.tensors: dict[str, dict[str, Tensor]] = {}

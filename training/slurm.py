@@ -42,7 +42,7 @@ class _Task:
         return submitit.helpers.DelayedSubmission(self)
 
 
-def on_slurm(order: Order, settings: Slurm) -> Generator[str | None, None, None]:
+def on_slurm(order: Order, settings: Slurm) -> Generator[str | None]:
     """Yields None while the job waits or runs, and then what went wrong, if anything."""
     if not shutil.which("sbatch"):
         raise UsageError("slurm.partition is set, and there is no sbatch on the PATH.")
@@ -76,7 +76,7 @@ def on_slurm(order: Order, settings: Slurm) -> Generator[str | None, None, None]
         _cancel(name)
 
 
-def _follow(job: submitit.Job, name: str, order: Order) -> Generator[str | None, None, None]:
+def _follow(job: submitit.Job, name: str, order: Order) -> Generator[str | None]:
     shown, state, looked = 0, "unknown", 0.0
     while state:
         if time.monotonic() - looked > _SECONDS_BETWEEN_LOOKS:

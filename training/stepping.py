@@ -36,6 +36,7 @@ class Stepper:
         self.optimiser = Optimiser(stage, schedule, done)
         steps: Any = range(done, schedule.bounds()[number])
         builders: Any = {"num_workers": layout.builders, "worker_init_fn": _outlast_sigterm, "pin_memory": layout.gpu}
+        builders |= {"multiprocessing_context": "fork"} if layout.builders else {}  # or the model would be pickled
         self.ahead = iter(DataLoader(steps, None, collate_fn=self.build, **builders))
 
     def build(self, step: Any) -> list[Any]:

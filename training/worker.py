@@ -28,6 +28,7 @@ def main() -> None:
     from training.order import Order
     from training.processes import joined
 
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # on having CUDA's compiler and no GPU
     order = Order.model_validate_json(sys.argv[1])
     log_to_console()
     try:

@@ -24,7 +24,7 @@ class Annotation(BaseModel):
     share: float  # of the documents
 
     @classmethod
-    def of(cls, name: str, characters: int, train: Mapping[str, int]) -> "Annotation":
+    def of(cls, name: str, characters: int, train: Mapping[str, int]) -> Annotation:
         """The share is rounded up to a power of two, so that it mostly stays the same from release to release."""
         share = min(1, max(characters / train["tokens"], _FEWEST_DOCUMENTS / train["documents"]))
         version, labels = describe(name)

@@ -8,7 +8,6 @@ import zipfile
 from pathlib import Path
 
 import requests
-import zstandard
 
 from pipeline.annotate.finding import DEFAULT
 from pipeline.errors import WenmaiError
@@ -29,8 +28,7 @@ def install() -> str:
         if hashlib.sha256(response.content).hexdigest() != _SHA256:
             raise WenmaiError(f"{_URL} is not the file that was expected, and was not installed.")
         packed = zipfile.ZipFile(io.BytesIO(response.content)).read(f"pkg-{_PACKAGE}.tar.zst")
-        plain = zstandard.ZstdDecompressor().decompressobj().decompress(packed)
-        with tarfile.open(fileobj=io.BytesIO(plain)) as archive:
+        with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
             own = [member for member in archive if member.isfile() and member.name.startswith("site-packages/")]
             # The file that makes it a package comes last, so an install that was cut short is done again.
             for member in sorted(own, key=lambda member: member.name.endswith("__init__.py")):

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 app = Typer()
 
 
-def _start(job: "Job", dry_run: bool) -> None:
+def _start(job: Job, dry_run: bool) -> None:
     require("corpus")
     from pipeline.cli import planning, running
 

@@ -40,7 +40,7 @@ Set = Annotated[
 ]
 
 
-def job_of(out: str, config: Path | None, assignments: list[str] | None, **fields: Any) -> "Job":
+def job_of(out: str, config: Path | None, assignments: list[str] | None, **fields: Any) -> Job:
     from pipeline.job import Job
     from pipeline.progress import log_to_console
     from pipeline.settings.loading import parse
@@ -57,7 +57,7 @@ def job_of(out: str, config: Path | None, assignments: list[str] | None, **field
     )
 
 
-def settings_for(extra: Extra, config: Path | None, assignments: list[str] | None) -> "Settings":
+def settings_for(extra: Extra, config: Path | None, assignments: list[str] | None) -> Settings:
     """For a command that has no workspace."""
     require(extra)
     return job_of(os.devnull, config, assignments).settings

@@ -24,7 +24,7 @@ def crawls(settings: Crawl) -> list[str]:
     url = settings.list_url or (_OFFICIAL_LIST if settings.base_url in _OFFICIAL else client.url("collinfo.json"))
     try:
         names = sorted(entry["id"] for entry in json.loads(client.get(url)) if CRAWL_NAME.fullmatch(entry["id"]))
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         names = []
     if not names:
         raise WenmaiError(f"{url} is no list of crawls. Name one with crawl.list_url.")

@@ -30,7 +30,7 @@ class Index:
     names: pa.Array
 
     @classmethod
-    def of(cls, found: Sequence[tuple[str, list[int]]]) -> "Index":
+    def of(cls, found: Sequence[tuple[str, list[int]]]) -> Index:
         distinct = {tuple(hashes): name for name, hashes in reversed(found)}  # many questions share a passage
         sizes = np.array([len(hashes) for hashes in distinct])
         every = np.fromiter((h for hashes in distinct for h in hashes), np.uint64)

@@ -24,7 +24,7 @@ class Lists:
     domains: frozenset[str]
 
     @classmethod
-    def of(cls, settings: Filter) -> "Lists":
+    def of(cls, settings: Filter) -> Lists:
         terms = [_term(line) for path in settings.term_files for line in _lines(path)]
         # The last word of a line is its domain, so that a hosts file works too.
         listed = (line.partition("#")[0].split()[-1] for path in settings.domain_files for line in _lines(path))

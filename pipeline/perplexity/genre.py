@@ -28,7 +28,7 @@ class Norms:
     typical: np.ndarray  # the reference's median rarity, and mean slope of particles
 
     @classmethod
-    def fit(cls, reference: Chars) -> "Norms":
+    def fit(cls, reference: Chars) -> Norms:
         counts = np.bincount(reference.codes, minlength=_END_OF_HAN)[_FIRST_HAN:_END_OF_HAN]
         order = np.argsort(-counts, kind="stable")
         used = order[np.cumsum(counts[order]) - counts[order] < _IN_USE * counts.sum()]

@@ -1,6 +1,6 @@
 """Interpolated modified Kneser-Ney over characters, written as ARPA.
 
-KenLM's Python package only scores, so the estimate is made here. It follows `lmplz --prune 0 0 1`.
+It follows KenLM's `lmplz --prune 0 0 1`, which is a program that pip does not bring.
 """
 
 from dataclasses import dataclass

@@ -26,7 +26,7 @@ class Scorer:
     settings: Perplexity
 
     @classmethod
-    def of(cls, job: Job) -> "Scorer":
+    def of(cls, job: Job) -> Scorer:
         return cls(models.require(job, "kenlm"), models.require(job, "gpt"), job.settings.perplexity)
 
     def __call__(

@@ -1,22 +1,25 @@
 """The kenlm stage, and scoring with its model. A word of the model is one character of the folded view."""
 
+import shlex
+import sys
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import kenlm
 import numpy as np
 
 from pipeline import reference
 from pipeline.errors import UsageError
 from pipeline.job import Job
+from pipeline.perplexity.arpa import Arpa
 from pipeline.perplexity.kneser_ney import write_arpa
 from pipeline.text import views
-from pipeline.text.chars import Chars, to_string
+from pipeline.text.chars import Chars
 from pipeline.workspace import models
 from pipeline.workspace.storage import checksum, copy
 
-FILE = "model.kenlm"  # ARPA or binary: KenLM tells which from the content
+FILE = "model.kenlm"  # ARPA or binary
+_BINARY_START = b"mmap lm "
 
 
 def check(job: Job) -> None:
@@ -26,8 +29,8 @@ def check(job: Job) -> None:
             raise UsageError(f"kenlm.model: there is no file {path}.")
         try:
             load(Path(path))
-        except (OSError, UnicodeDecodeError):  # the second, when KenLM's message quotes a line that is not text
-            raise UsageError(f"kenlm.model: {path} is no ARPA or binary model that KenLM can load.") from None
+        except (OSError, ValueError) as error:
+            raise UsageError(f"kenlm.model: {path} is no ARPA or binary model: {error}.") from None
 
 
 def run(job: Job) -> str | None:
@@ -46,17 +49,28 @@ def run(job: Job) -> str | None:
 
 
 @lru_cache(maxsize=1)
-def load(path: Path) -> kenlm.Model:
-    config = kenlm.Config()
-    config.show_progress = False
-    config.arpa_complain = kenlm.ARPALoadComplain.NONE
-    return kenlm.Model(str(path), config)
+def load(path: Path) -> Arpa | Binary:
+    with path.open("rb") as file:
+        return Binary(path) if file.read(len(_BINARY_START)) == _BINARY_START else Arpa.read(path)
 
 
 def losses(folded: Chars, path: Path) -> np.ndarray:
     """The negative log probability of each text."""
-    model = load(path)
-    spaced = np.full(2 * len(folded.codes), ord(" "), np.uint32)
-    spaced[::2] = folded.codes
-    texts = map(to_string, Chars(spaced, 2 * folded.offsets).documents())
-    return -np.log(10) * np.array([model.score(text, bos=True, eos=False) for text in texts])
+    return -np.log(10) * load(path).scores(folded)
+
+
+class Binary:
+    """Any model that KenLM's own package can load."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            import kenlm
+        except ModuleNotFoundError:
+            raise UsageError(
+                f"{path} is a binary model, which needs KenLM's package. Give kenlm.model its ARPA file, or run "
+                f"this in Wenmai's checkout: bash infra/kenlm.sh {shlex.quote(sys.executable)}"
+            ) from None
+        self._model = kenlm.Model(str(path))
+
+    def scores(self, texts: Chars) -> np.ndarray:
+        return np.array([self._model.score(" ".join(text), bos=True, eos=False) for text in texts.strings()])

@@ -29,7 +29,7 @@ class Calibration:
     deviation: float
 
     @classmethod
-    def fit(cls, scores: Scores, sources: np.ndarray) -> "Calibration":
+    def fit(cls, scores: Scores, sources: np.ndarray) -> Calibration:
         say = 1.0 if np.median(scores["gpt_perplexity"]) < np.median(scores["kenlm_perplexity"]) else 0.5
         x, y = np.log(scores["kenlm_perplexity"]), np.log(_pooled(scores, say))
         # KenLM knows the easiest passages almost by heart, and those say nothing of the ones near the threshold.

@@ -21,7 +21,7 @@ class Classifier:
     longest: int
 
     @classmethod
-    def of(cls, idf: np.ndarray, weights: np.ndarray, intercept: float, longest: int) -> "Classifier":
+    def of(cls, idf: np.ndarray, weights: np.ndarray, intercept: float, longest: int) -> Classifier:
         return cls(np.stack([idf, weights], axis=1, dtype=np.float32), float(intercept), longest)
 
     def save(self, folder: Path) -> None:

@@ -6,13 +6,13 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from compression.zstd import ZstdError
 from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 from typing import BinaryIO, TextIO
 
 import fsspec
 from fsspec.compression import compr
-from zstandard import ZstdError
 
 from pipeline.errors import UsageError, WenmaiError
 from pipeline.readers.charset import encoding_of_file

@@ -57,7 +57,7 @@ class Gathered:
     examples: Examples
 
     @classmethod
-    def of(cls, parts: Sequence[Part]) -> "Gathered":
+    def of(cls, parts: Sequence[Part]) -> Gathered:
         files: Stored = {}
         shown: Examples = {}
         tallies: dict[str, Counter[str]] = {}

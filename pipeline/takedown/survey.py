@@ -18,7 +18,7 @@ class Survey:
     in_releases: Counter[int]
 
     @classmethod
-    def of(cls, part: Part, holders: list[Held], finder: Finder) -> "Survey":
+    def of(cls, part: Part, holders: list[Held], finder: Finder) -> Survey:
         verdicts, erased = finder.find(part)
         erased = still_there(part, erased)
         table = part.outputs["extract"].read(["url", "title", "id"]).filter(erased)
@@ -31,6 +31,6 @@ class Survey:
             len(ids), sorted(rows)[:MOST_SHOWN], +Counter({held.release: held.holds(ids) for held in holders if ids})
         )
 
-    def __add__(self, other: "Survey") -> "Survey":
+    def __add__(self, other: Survey) -> Survey:
         shown = sorted(self.shown + other.shown)[:MOST_SHOWN]
         return Survey(self.documents + other.documents, shown, self.in_releases + other.in_releases)

@@ -61,7 +61,7 @@ def read_examples(path: Path, kind: Kind | None = None) -> tuple[Kind, list[Row]
     for number, row in enumerate(rows, 1):
         try:
             examples.append(_example(row, fields))
-        except (KeyError, TypeError, AttributeError):
+        except KeyError, TypeError, AttributeError:
             raise UsageError(f"Row {number} of {path} is not shaped as a row for {fields.kind} is.") from None
         except ValueError as error:
             raise UsageError(f"Row {number} of {path}: {error}.") from None

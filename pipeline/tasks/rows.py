@@ -67,7 +67,7 @@ def _json(text: str, path: Path) -> list[Any]:
         raise UsageError(f"{path} has no list of rows.")
     try:
         return [question for row in rows for question in _questions(row)]
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise UsageError(f"{path} has `paragraphs`, but not each with a `context` and `qas`.") from None
 
 

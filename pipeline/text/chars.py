@@ -18,7 +18,7 @@ class Chars(NamedTuple):
     offsets: np.ndarray
 
     @classmethod
-    def of(cls, texts: pa.Array | pa.ChunkedArray | list[str], view: np.ndarray) -> "Chars":
+    def of(cls, texts: pa.Array | pa.ChunkedArray | list[str], view: np.ndarray) -> Chars:
         array = pa.array(texts, pa.large_string()) if isinstance(texts, list) else texts.cast(pa.large_string())
         if isinstance(array, pa.ChunkedArray):
             array = array.combine_chunks()
@@ -28,7 +28,7 @@ class Chars(NamedTuple):
         return cls(*_decode(np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8), bounds, view))
 
     @classmethod
-    def joined(cls, documents: list[np.ndarray]) -> "Chars":
+    def joined(cls, documents: list[np.ndarray]) -> Chars:
         return cls(np.concatenate(documents), np.cumsum([0, *map(len, documents)]))
 
     @property

@@ -38,7 +38,7 @@ class Source(BaseModel, frozen=True):
         """The name of the crawl that it belongs to, if any. The size of such a file is an estimate."""
         return self.path.split("/")[1] if self.uri.startswith(CRAWL_SCHEME) else ""
 
-    def is_as(self, other: "Source") -> bool:
+    def is_as(self, other: Source) -> bool:
         return (self.size, self.version) == (other.size, other.version)
 
     @property

@@ -60,7 +60,7 @@ class Workspace:
     root: Place
 
     @classmethod
-    def at(cls, out: str) -> "Workspace":
+    def at(cls, out: str) -> Workspace:
         scheme, _, rest = out.removeprefix("file://").rpartition("://")
         if not scheme:
             return cls(Path(rest).expanduser().resolve())

@@ -55,7 +55,7 @@ def _claim(folder: Place, owner: str) -> None:
 def _file_lock(folder: Path) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
+    except FileExistsError, NotADirectoryError:
         raise UsageError(f"{folder} cannot be a folder, because it is a file or lies under one.") from None
     with (folder / LOCK).open("a") as file:
         try:

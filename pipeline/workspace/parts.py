@@ -18,7 +18,7 @@ from pipeline.verdicts import Verdicts, decide
 from pipeline.workspace import models
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.outputs import Output
-from pipeline.workspace.storage import Value, at_once, checksum, checksums, fingerprint
+from pipeline.workspace.storage import at_once, checksum, checksums, fingerprint
 from pipeline.workspace.tables import opened
 
 # The stages that can drop a document, in order.
@@ -93,7 +93,7 @@ class Part:
                 start += len(mask)
 
 
-def ask(parts: Sequence[Part], question: Callable[[Part], Value]) -> list[Value]:
+def ask[Value](parts: Sequence[Part], question: Callable[[Part], Value]) -> list[Value]:
     """On the driver, for questions that manifests answer."""
     return at_once(question, parts, parts[0].outputs["extract"].folder) if parts else []
 

@@ -21,7 +21,7 @@ class Pruning:
     leftovers: list[Place]  # files and folders of earlier settings and models
 
     @classmethod
-    def of(cls, job: Job, keep: int) -> "Pruning":
+    def of(cls, job: Job, keep: int) -> Pruning:
         """`job` has the settings that the workspace remembers. The caller holds the lock."""
         workspace = job.workspace
         finished, pins = workspace.releases(), runs.pins(workspace)

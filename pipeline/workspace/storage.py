@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from upath import UPath
 
@@ -18,8 +18,6 @@ from pipeline.errors import UsageError, WenmaiError
 
 Place = Path | UPath  # a UPath is always in an object store
 Files = Mapping[str, Mapping[str, Any]]  # as manifests list them: by name, what `describe` returned
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 MANIFEST = "manifest.json"
 UNFINISHED = ".tmp"
@@ -61,7 +59,7 @@ def damaged(folder: Place, files: Files) -> list[str]:
     return [name for name, entry in files.items() if sizes.get(name) != entry["bytes"]]
 
 
-def at_once(work: Callable[[Item], Value], items: Sequence[Item], near: Place) -> list[Value]:
+def at_once[Item, Value](work: Callable[[Item], Value], items: Sequence[Item], near: Place) -> list[Value]:
     """`work` on each item. An object store takes long to answer, and is asked many things at a time."""
     if isinstance(near, Path) or len(items) < 2:
         return list(map(work, items))
@@ -102,7 +100,7 @@ def read_json(path: Place, parse: Callable[[bytes], Any] = json.loads) -> Any:
     """The file's value, or None if there is no such file."""
     try:
         return parse(read_bytes(path))
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except ValueError as error:
         raise WenmaiError(f"{path} is damaged: {str(error).splitlines()[0]}.") from None

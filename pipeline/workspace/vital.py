@@ -21,7 +21,7 @@ def read(path: Place, parse: Callable[[bytes], Any] = json.loads) -> Any:
     """None if neither copy is there. Raises if the only copies are damaged."""
     try:
         return parse(read_bytes(path))
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return read_json(spare_of(path), parse) or read_json(path, parse)
 
 

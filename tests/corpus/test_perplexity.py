@@ -1,12 +1,14 @@
 import random
 import shutil
 import subprocess
+import sys
 
-import kenlm
 import numpy as np
 import pytest
 
+from pipeline.errors import UsageError
 from pipeline.perplexity import genre, ngram
+from pipeline.perplexity.arpa import Arpa
 from pipeline.perplexity.kneser_ney import write_arpa
 from pipeline.perplexity.sampling import Calibration, keep_chance, percentiles
 from pipeline.settings.sections import Perplexity
@@ -23,10 +25,96 @@ def read_arpa(path):
     return {row[1]: (float(row[0]), float(row[2]) if len(row) > 2 else 0) for row in rows}
 
 
-@pytest.mark.parametrize(("count", "order"), [(100, 2), (100, 4), (1, 5)])
-def test_probabilities_sum_to_one_in_any_context(tmp_path, articles, count, order):
+@pytest.fixture
+def kenlm():
+    return pytest.importorskip("kenlm", reason="needs `bash infra/kenlm.sh .venv/bin/python`")
+
+
+@pytest.mark.parametrize(("count", "order"), [(100, 2), (100, 4), (1, 5), (30, 6)])
+@pytest.mark.usefixtures("kenlm")
+def test_scores_equal_kenlms(tmp_path, articles, count, order):
     write_arpa(folded(articles[:count]), order, tmp_path / "model")
-    model = ngram.load(tmp_path / "model")
+    texts = folded([*articles[:5], *articles[200:220], "", "的", "𠮷𠮷的龘发展", "<s>", '"中国\\'])
+    theirs = ngram.Binary(tmp_path / "model").scores(texts)
+    assert Arpa.read(tmp_path / "model").scores(texts) == pytest.approx(theirs, rel=1e-5)
+
+
+# As other toolkits write them: a blank line first, back-offs left out, a word of two characters, <unk> in an n-gram,
+# and a trigram whose last two words were pruned.
+FOREIGN = """
+\\data\\
+ngram 1=7
+ngram 2=4
+ngram 3=1
+
+\\1-grams:
+-2\t<unk>\t-0.1
+-99\t<s>\t-0.2
+-1\t</s>
+-0.5\t中\t-0.3
+-0.7\t国\t-0.25
+-0.9\t人
+-0.1\t中国\t-0.5
+
+\\2-grams:
+-0.3\t<s> 中\t-0.15
+-0.2\t中 国\t-0.35
+-0.4\t<unk> 人
+-0.6\t人 中
+
+\\3-grams:
+-0.05\t中 国 人
+
+\\end\\
+"""
+WITHOUT_UNKNOWN = FOREIGN.replace("<unk>", "龘")
+
+
+@pytest.mark.parametrize("text", [FOREIGN, FOREIGN.replace("\n", "\r\n"), WITHOUT_UNKNOWN])
+@pytest.mark.usefixtures("kenlm")
+def test_another_toolkits_model_scores_as_in_kenlm(tmp_path, text):
+    (tmp_path / "model").write_text(text)
+    texts = folded(["".join(random.Random(seed).choices("中国人鱼", k=seed % 9)) for seed in range(300)])
+    theirs = ngram.Binary(tmp_path / "model").scores(texts)
+    assert Arpa.read(tmp_path / "model").scores(texts) == pytest.approx(theirs, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (FOREIGN[:-40], "fewer n-grams"),
+        (FOREIGN.replace("1=7", "1=1"), "fewer n-grams"),
+        (FOREIGN.replace("1=7", f"1={10**12}"), "header"),
+        (FOREIGN.replace("-0.7", "seven"), "seven"),
+        ("", "header"),
+    ],
+)
+def test_a_damaged_model_is_refused(tmp_path, text, cause):
+    (tmp_path / "model").write_text(text)
+    with pytest.raises(ValueError, match=cause):
+        ngram.load(tmp_path / "model")
+
+
+def test_a_binary_model_without_kenlm_names_the_install(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "kenlm", None)
+    (tmp_path / "model").write_bytes(b"mmap lm http://kheafield.com/code format version 5\n")
+    with pytest.raises(UsageError, match=r"infra/kenlm\.sh"):
+        ngram.load(tmp_path / "model")
+
+
+@pytest.mark.skipif(not shutil.which("build_binary"), reason="needs KenLM's build_binary on the PATH")
+@pytest.mark.usefixtures("kenlm")
+def test_a_binary_model_scores_as_its_arpa(tmp_path, articles):
+    write_arpa(folded(articles[:100]), 4, tmp_path / "model")
+    subprocess.run(["build_binary", tmp_path / "model", tmp_path / "binary"], check=True, capture_output=True)
+    plain, binary = (ngram.losses(folded(articles[100:110]), tmp_path / name) for name in ("model", "binary"))
+    assert binary == pytest.approx(plain, rel=1e-5)
+
+
+@pytest.mark.parametrize(("count", "order"), [(100, 2), (100, 4), (1, 5)])
+def test_probabilities_sum_to_one_in_any_context(kenlm, tmp_path, articles, count, order):
+    write_arpa(folded(articles[:count]), order, tmp_path / "model")
+    model = kenlm.Model(str(tmp_path / "model"))
     words = [gram for gram in read_arpa(tmp_path / "model") if " " not in gram and gram != "<s>"]
     for context in ("", "中国人民", "的发展", "鱼鱼鱼", articles[0][:3]):
         state, after = kenlm.State(), kenlm.State()

@@ -3,12 +3,12 @@ import gzip
 import io
 import json
 import random
+from compression import zstd
 from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import zstandard
 
 from pipeline.demo.pages import page
 from pipeline.demo.sample import warc_record
@@ -142,7 +142,7 @@ def as_parquet():
         ("a.jsonl", JSONL.rstrip().encode("gbk")),
         ("a.jsonl", "\n".join(map(json.dumps, ROWS)).encode()),
         ("a.jsonl.gz", gzip.compress(JSONL.encode())),
-        ("a.jsonl.zst", zstandard.compress(JSONL.encode())),
+        ("a.jsonl.zst", zstd.compress(JSONL.encode())),
         ("a.parquet", as_parquet()),
         ("a.json", JSONL.encode()),
         ("a.json", json.dumps(ROWS).encode()),

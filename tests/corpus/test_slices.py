@@ -3,11 +3,11 @@
 import gzip
 import json
 import random
+from compression import zstd
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import zstandard
 
 from pipeline.demo.sample import warc_record
 from pipeline.fetch.listing import list_sources
@@ -42,7 +42,7 @@ FILES = {
     "wide.jsonl": lambda rows: lines(rows).encode("utf-16"),
     "array.json": lambda rows: json.dumps(rows, indent=1).encode(),
     "a.jsonl.gz": lambda rows: gzip.compress(lines(rows).encode()),
-    "a.jsonl.zst": lambda rows: zstandard.compress(lines(rows).encode()),
+    "a.jsonl.zst": lambda rows: zstd.compress(lines(rows).encode()),
     "cut.jsonl.gz": lambda rows: gzip.compress(lines(rows).encode())[:-20_000],
     "groups.parquet": lambda rows: parquet(rows, 37),
     "one.parquet": lambda rows: parquet(rows, 10_000),

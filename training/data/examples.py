@@ -5,7 +5,6 @@ from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from training.objectives.choice import objective_of
 from training.objectives.example import Example, Objective, usual_characters
 from training.recipe import Recipe
 
-Tokens = TypeVar("Tokens", bound=Sized)
 _LONG_WORD_TOKEN = 2  # characters to read for each token of an example in words
 
 
@@ -114,7 +112,9 @@ class Data:
         self.held_out = Examples(held_out, objective_of(recipe, held_out=True), batch, 0, None, 0)
 
 
-def split(train: Tokens, held_out: Tokens, window: int, folder: Path) -> tuple[tuple[Tokens, range], ...]:
+def split[Tokens: Sized](
+    train: Tokens, held_out: Tokens, window: int, folder: Path
+) -> tuple[tuple[Tokens, range], ...]:
     """What to train on and what to hold out, each with its stretch."""
     train_span, held_out_span = range(len(train)), range(len(held_out))
     if len(held_out) < window:  # a tiny corpus may draw no validation document

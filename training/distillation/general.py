@@ -19,7 +19,7 @@ class General:
     release: int
 
     @classmethod
-    def at(cls, place: str) -> "General":
+    def at(cls, place: str) -> General:
         return cls(workspace := Workspace.at(place), gate.to_train_on(workspace, None))
 
     def files(self) -> dict[str, str]:

@@ -59,7 +59,7 @@ class Objective(Section):
     def head(self, width: int, corpus: Corpus) -> nn.Module | None:
         return nn.Linear(width, self.classes) if self.classes else None
 
-    def loss(self, head: Any, output: "Output", target: Target) -> Tensor:
+    def loss(self, head: Any, output: Output, target: Target) -> Tensor:
         """Summed over the labels. The trainer divides by their number in the whole step."""
         logits = head(getattr(output, self.reads)(target.examples, target.at))
         return F.cross_entropy(logits.float(), target.values, reduction="sum")
@@ -68,5 +68,5 @@ class Objective(Section):
 class TokenObjective(Objective):
     """Its labels are tokens, which the model's own head predicts."""
 
-    def loss(self, head: Any, output: "Output", target: Target) -> Tensor:
+    def loss(self, head: Any, output: Output, target: Target) -> Tensor:
         return output.token_loss(target)

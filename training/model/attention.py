@@ -26,7 +26,7 @@ class Reach(NamedTuple):
     @classmethod
     def of(
         cls, queries: Tensor, keys: Tensor, dtype: torch.dtype, causal: bool = False, bias: Tensor | None = None
-    ) -> "Reach":
+    ) -> Reach:
         """`queries` and `keys` give each token's document."""
         allowed = queries.T[:, None, :, None] == keys.T[:, None, None, :]
         allowed = allowed.tril() if causal else allowed

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from megatron.core.extensions import transformer_engine
+from megatron.core.process_groups_config import ProcessGroupCollection
 from megatron.core.tensor_parallel import CheckpointWithoutOutput, ColumnParallelLinear, RowParallelLinear
 from megatron.core.transformer import MegatronModule, TransformerConfig
 from megatron.core.transformer.attention import (
@@ -38,7 +39,8 @@ class Layer(MegatronModule):
         super().__init__(config)
         self.alpha, self.cross, self.recompute = alpha, cross, recompute
         column, row = linears(config)
-        placed = {"layer_number": 1, "attn_mask_type": AttnMaskType.arbitrary}
+        groups = ProcessGroupCollection.use_mpu_process_groups(["tp", "cp"])
+        placed = {"layer_number": 1, "attn_mask_type": AttnMaskType.arbitrary, "pg_collection": groups}
         self.self_norm, self.mlp_norm = Norm(config), Norm(config)
         self.self_attention = SelfAttention(config, SelfAttentionSubmodules(column, Attention, row), **placed)
         if cross:

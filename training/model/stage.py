@@ -62,7 +62,8 @@ class Stage(MegatronModule):
         if self.has_encoder:
             self.encoder_bias, self.decoder_bias = PositionBias(config, False), PositionBias(config, True)
         else:
-            self.rotary = RotaryEmbedding(config.kv_channels, 1.0, rotary_base=ROTARY_BASE)
+            alone = parallel_state.get_context_parallel_group()
+            self.rotary = RotaryEmbedding(config.kv_channels, 1.0, rotary_base=ROTARY_BASE, cp_group=alone)
         if self.pre_process or self.post_process:
             self.embedding = tensor_parallel.VocabParallelEmbedding(
                 embedding_rows(vocabulary_size), config.hidden_size, init_method=config.init_method, config=config
@@ -100,7 +101,7 @@ class Stage(MegatronModule):
             decoded = self._through("decoder", decoded, reach, None, encoded, Reach.of(written, read, dtype))
         elif self.decoder_layers:
             reach = Reach.of(written, written, dtype, causal=True)
-            decoded = self._through("decoder", decoded, reach, self.rotary(len(written)))
+            decoded = self._through("decoder", decoded, reach, self.rotary.get_emb(len(written)))
         if not self.post_process:
             return torch.cat([encoded, decoded])
         return tensor_parallel.gather_from_sequence_parallel_region(self.decoder_norm(decoded))

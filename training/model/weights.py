@@ -4,7 +4,7 @@ import zlib
 
 import torch
 from megatron.core.dist_checkpointing.dict_utils import nested_values
-from megatron.core.dist_checkpointing.mapping import apply_factories
+from megatron.core.dist_checkpointing.mapping import ShardedTensor, apply_factories
 from torch import Tensor
 
 from training.model.attention import bucket_of
@@ -22,7 +22,13 @@ def initialise(stage: Stage, recipe: Recipe) -> None:
     apply_factories(shards)
     for shard in nested_values(shards):
         if len(shard.global_shape) == 2:  # a norm's gain starts at one
-            shard.data.copy_(_drawn(shard.key, shard.global_shape, recipe)[shard.global_slice()])
+            fill(shard, _drawn(shard.key, shard.global_shape, recipe))
+
+
+def fill(shard: ShardedTensor, whole: Tensor) -> None:
+    """With its own part of the whole."""
+    spans = zip(shard.global_offset, shard.local_shape, strict=True)
+    shard.data.copy_(whole[tuple(slice(start, start + size) for start, size in spans)])
 
 
 def normal(name: str, shape: tuple[int, ...], seed: int) -> Tensor:

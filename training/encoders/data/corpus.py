@@ -31,7 +31,7 @@ class Source:
 
 
 class Corpus:
-    def __init__(self, run: Run, sources: list[Source], vocabulary: Vocabulary, training: "Corpus | None") -> None:
+    def __init__(self, run: Run, sources: list[Source], vocabulary: Vocabulary, training: Corpus | None) -> None:
         """The held-out corpus is given the training one."""
         plan = run.plan()
         self.vocabulary, self.length = vocabulary, plan.recipe.data.length

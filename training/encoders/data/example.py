@@ -33,7 +33,7 @@ class Example:
     text: str  # the passages, joined
     masked: np.ndarray  # whether it is to be predicted
     answer: Any = None  # what the objective that made the example knows of it, such as its class
-    in_words: "Example | None" = None  # what a second encoder reads
+    in_words: Example | None = None  # what a second encoder reads
     labels: dict[str, Labels] = field(default_factory=dict)  # by objective
 
     @property

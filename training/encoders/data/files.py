@@ -62,7 +62,7 @@ def _rows(paths: list[str], read: Callable[[Row], Iterator[list[str]]], shape: s
         for number, row in enumerate(read_rows(path), 1):
             try:
                 found += [[text.strip() for text in texts] for texts in read(row)]
-            except (KeyError, TypeError, AttributeError):
+            except KeyError, TypeError, AttributeError:
                 raise UsageError(f"Row {number} of {path} cannot be used. {shape}.") from None
     if len(found) < _FEWEST_ROWS:
         raise UsageError(f"{', '.join(paths)}: there are {len(found)} {what}, and {_FEWEST_ROWS} are needed.")

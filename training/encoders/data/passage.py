@@ -21,7 +21,7 @@ class Passage:
     is_last: bool = False  # its document ends with it
 
     @classmethod
-    def of(cls, text: str, marks: np.ndarray | int = WORD_START, document: Hashable = None) -> "Passage":
+    def of(cls, text: str, marks: np.ndarray | int = WORD_START, document: Hashable = None) -> Passage:
         tags = np.zeros((len(text), len(COLUMNS)), np.uint8)
         tags[:, MARKS] = marks
         return cls(text, tags, document)
@@ -29,14 +29,14 @@ class Passage:
     def __len__(self) -> int:
         return len(self.text)
 
-    def __getitem__(self, part: slice) -> "Passage":
+    def __getitem__(self, part: slice) -> Passage:
         is_last = self.is_last and part.indices(len(self))[1] == len(self)
         return Passage(self.text[part], self.tags[part], self.document, is_last)
 
-    def without(self, start: int, end: int) -> "Passage":
+    def without(self, start: int, end: int) -> Passage:
         return Passage(self.text[:start] + self.text[end:], np.delete(self.tags, slice(start, end), 0), self.document)
 
-    def whole(self) -> "Passage":
+    def whole(self) -> Passage:
         """Without the broken word, phrase or entity at either edge."""
         starts = np.flatnonzero(unit_starts(self.tags[:, MARKS]))
         if len(starts) < 3:
@@ -46,7 +46,7 @@ class Passage:
             first * (first < _LONGEST_UNIT) : None if self.is_last or len(self) - last > _LONGEST_UNIT else last
         ]
 
-    def split(self, count: int) -> list["Passage"]:
+    def split(self, count: int) -> list[Passage]:
         """In parts of about one size: between sentences where that can be, and else between words."""
         marks, size = self.tags[:, MARKS], len(self) / count
         sentences, words = np.flatnonzero(marks & SENTENCE_START).tolist(), np.flatnonzero(marks & STARTS).tolist()

@@ -81,7 +81,7 @@ class Output:
     first: Tensor
     encoder: Encoder
     tower: Tower
-    in_words: "Output | None" = None
+    in_words: Output | None = None
 
     def states(self, examples: Tensor, at: Tensor) -> Tensor:
         # An embedding's gradient, unlike an index's, is summed in a fixed order.

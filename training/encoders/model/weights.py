@@ -14,7 +14,7 @@ from training.encoders.data.batches import Batches
 from training.encoders.data.example import Example
 from training.encoders.model.network import Network
 from training.encoders.recipe import EncoderRecipe
-from training.model.weights import nearness, normal
+from training.model.weights import fill, nearness, normal
 
 _SAMPLE = 2048  # examples to count tokens in
 _SPREAD, _WAVE_SPREAD = 0.05, 0.1  # of the embeddings, and of the positions' waves
@@ -42,7 +42,7 @@ def initialise(network: Network, data: Batches, start: Path) -> None:
             given = stored.get_tensor(name) if stored and name in names else None
             if given is not None and (given.shape == whole.shape or not name.startswith("heads.")):
                 whole[: len(given)] = given[: len(whole)]
-            shard.data.copy_(whole[shard.global_slice()])
+            fill(shard, whole)
 
 
 def _priors(sample: list[Example], rows: int) -> Tensor:
