@@ -83,7 +83,7 @@ def speed(data: Path) -> None:
     print("| longest n-gram | scikit-learn, MB/s | kernel, MB/s | times | greatest difference |")
     for longest in (2, 3):
         options = {"ngram_range": (1, longest), "n_features": FEATURES, "alternate_sign": False, "norm": None}
-        tfidf, model = TfidfTransformer(sublinear_tf=True), LogisticRegression(C=10, solver="liblinear")
+        tfidf, model = TfidfTransformer(sublinear_tf=True), LogisticRegression(alpha=0.1)
         theirs = make_pipeline(HashingVectorizer(analyzer="char", lowercase=False, **options), tfidf, model)
         theirs.fit(folded[::10], np.arange(len(folded[::10])) % 2)
         ours = Classifier.of(tfidf.idf_, model.coef_[0], model.intercept_[0], longest)

@@ -3,7 +3,7 @@
 #
 #     bash benchmarks/gpu.sh REFERENCE
 #
-# The Python on the PATH needs torch, transformers, accelerate and megatron-core. A few small packages go into a temporary folder.
+# The Python 3.14 on the PATH needs torch, transformers, accelerate and megatron-core. The rest go into a temporary folder.
 # With no network, `bash benchmarks/gpu.sh --download FOLDER` fetches them beforehand, on a machine with the same
 # Python, and PIP_NO_INDEX=1 PIP_FIND_LINKS=FOLDER makes this use them.
 set -euo pipefail

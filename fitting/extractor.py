@@ -51,7 +51,7 @@ def fit_wording(data: Path, crawl: dict[str, str]) -> np.ndarray:
     # Long boilerplate is rare, and is the kind that is mistaken for prose.
     weight = np.where(np.arange(len(lines)) < len(recurring), np.clip(sizes / 20, 1, 4), 1)
     x = csr_matrix((values, page.pairs.astype(np.int32), page.bounds), (len(lines), wording.PAIR_BUCKETS))
-    model = LogisticRegression(C=2, solver="liblinear", dual=True, fit_intercept=False, max_iter=5000, random_state=0)
+    model = LogisticRegression(alpha=0.5, fit_intercept=False, tol=1e-7, max_iter=5000)
     return model.fit(x, np.arange(len(lines)) >= len(recurring), weight).coef_[0].astype(np.float16).astype(np.float32)
 
 

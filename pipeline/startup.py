@@ -17,8 +17,12 @@ class _NoPandas:
 def collect_less() -> None:
     """Collecting among the objects that imports create, above all at exit, takes a fifth of a short command's time."""
     gc.set_threshold(100_000)
-    # Triton, which torch's build for GPUs imports, would print pages on what was not freed.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    atexit.register(_leave_uncollected)
+
+
+def _leave_uncollected() -> None:
+    if "triton" not in sys.modules:  # which torch's build for GPUs imports, and which prints pages on what is not freed
+        gc.freeze()
 
 
 def keep_arrow_from_pandas() -> None:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from pipeline.quality.classifier import Classifier
 from pipeline.quality.features import FEATURES, count
@@ -38,6 +39,7 @@ class Round:
     chance: np.ndarray  # of being good, out of fold
 
 
+@threadpool_limits.wrap(1)  # threads would sum in an order that depends on the machine
 def self_train(sets: list[Examples], settings: sections.Classifier) -> tuple[Classifier, list[Round]]:
     texts = [text for examples in sets for text in examples.texts]
     sizes = [len(examples.texts) for examples in sets]
@@ -52,8 +54,8 @@ def self_train(sets: list[Examples], settings: sections.Classifier) -> tuple[Cla
 
     def fit(labels: np.ndarray) -> LogisticRegression:
         known = labels != UNLABELLED
-        model = LogisticRegression(C=10, class_weight="balanced", solver="liblinear", dual=True, random_state=0)
-        return model.set_params(tol=0.01, max_iter=1000).fit(features[known], labels[known], weights[known])
+        model = LogisticRegression(alpha=0.1, class_weight="balanced", max_iter=1000)
+        return model.fit(features[known], labels[known], weights[known])
 
     rounds = []
     for _ in range(settings.rounds):

@@ -54,7 +54,7 @@ def test_a_stored_classifier_scores_as_scikit_learn_does(tmp_path, articles):
         folded(articles[:30] + reviews()[:30]),
         folded([*articles[30:40], *reviews()[30:40], "", "好的" * 999]),
     )
-    tfidf, model = TfidfTransformer(sublinear_tf=True), LogisticRegression(solver="liblinear")
+    tfidf, model = TfidfTransformer(sublinear_tf=True), LogisticRegression()
     theirs = make_pipeline(hashing(3), tfidf, model).fit(list(texts.strings()), [1] * 30 + [0] * 30)
     classifier.Classifier.of(tfidf.idf_, model.coef_[0], model.intercept_[0], 3).save(tmp_path)
     assert classifier.load(tmp_path).probability(unseen) == pytest.approx(theirs.predict_proba(unseen.strings())[:, 1])

@@ -117,7 +117,9 @@ def baseline_row(train: list[Example], scored: list[Example]) -> Row:
             "",
         ]
 
-    model = make_pipeline(TfidfVectorizer(analyzer=terms, sublinear_tf=True), LogisticRegression(C=4, max_iter=300))
+    model = make_pipeline(
+        TfidfVectorizer(analyzer=terms, sublinear_tf=True), LogisticRegression(alpha=0.25, max_iter=300)
+    )
     model.fit(train, [example.gold for example in train])
     predictions = [{"label": label} for label in model.predict(scored)]
     return {"model": "TF-IDF", "metrics": metrics_of("classification", scored, predictions)}
