@@ -17,6 +17,7 @@ def pretend_cuda() -> None:
     tensor: Any = torch.Tensor
     cuda.current_device = lambda: torch.device("cpu")
     cuda.synchronize = cuda.current_stream = lambda device=None: None
+    cuda.is_current_stream_capturing = lambda: False
     tensor.cuda = lambda self, *args, **kwargs: self
     for name in _FACTORIES:
         setattr(torch, name, _on_cpu(getattr(torch, name)))
