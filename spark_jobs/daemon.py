@@ -5,9 +5,9 @@ objects that imports make are put out of the collector's reach.
 """
 
 import gc
+import os
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -23,9 +23,10 @@ def _freeze_imports(phase: str, info: dict[str, int]) -> None:
 
 def _quietly(worker: Callable[..., int], *arguments: Any) -> int:
     """Spark hangs up on a worker that has been idle for a minute, which would then print a traceback."""
-    with suppress(BrokenPipeError):
+    try:
         return worker(*arguments)
-    return 1
+    except BrokenPipeError:
+        os._exit(1)  # before its file is collected, whose last flush would print another
 
 
 if __name__ == "__main__":
