@@ -22,5 +22,7 @@ import dags.wenmai_corpus, dags.wenmai_distill, dags.wenmai_pretrain, pipeline, 
 for package in (dags, pipeline, spark_jobs, training):
     assert package.__file__.startswith(sys.prefix), package.__file__
 PYTHON
-HF_HUB_OFFLINE=1 env/bin/wenmai demo --out demo --set gpt.tokens=20000 --set train.steps=6
+# It may neither download nor compile C++.
+HF_HUB_OFFLINE=1 CXX=false TORCH_EXTENSIONS_DIR=$scratch/extensions env/bin/wenmai demo --out demo \
+    --set gpt.tokens=20000 --set train.steps=6
 test -s demo/runs/t5-demo/hf/model.safetensors

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from megatron.core.activation_policy.recompute import checkpointing
 from megatron.core.extensions import transformer_engine
 from megatron.core.process_groups_config import ProcessGroupCollection
 from megatron.core.tensor_parallel import CheckpointWithoutOutput, ColumnParallelLinear, RowParallelLinear
@@ -85,7 +86,16 @@ def chained(first: Callable[[Tensor], Tensor], projection: Projection, states: T
     """`projection(first(states))`, with nothing of `first` stored: the backward pass runs it again."""
     if recompute == "layers" or not torch.is_grad_enabled():
         return projection(first(states))[0]
-    inner = CheckpointWithoutOutput(fp8=None)  # it takes even False for yes
+    inner = CheckpointWithoutOutput(fp8=None)
     result, _ = projection(inner.checkpoint(first, states))
     inner.discard_output_and_register_recompute(result)
     return result
+
+
+def _refill(discarded: Tensor, recomputed: Tensor) -> None:
+    source = recomputed.untyped_storage()
+    discarded.untyped_storage().resize_(source.nbytes()).copy_(source)
+
+
+# To spare that copy Megatron compiles C++ in the first backward pass, which would need ninja and a compiler.
+checkpointing._get_share_storage = lambda: _refill
