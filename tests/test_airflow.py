@@ -238,6 +238,6 @@ def test_a_mistake_in_the_form_fails_the_first_task_with_its_message_and_a_mail(
 
 @pytest.mark.slow
 def test_airflow_listens_on_loopback_only(airflow):
-    services = psutil.Process(airflow.process.pid).children(recursive=True)
-    connections = [c for service in services if service.name() != "sleep" for c in service.net_connections()]
+    services = {service.pid for service in psutil.Process(airflow.process.pid).children(recursive=True)}
+    connections = [connection for connection in psutil.net_connections() if connection.pid in services]
     assert {c.laddr.ip for c in connections if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
