@@ -112,17 +112,13 @@ def test_a_binary_model_scores_as_its_arpa(tmp_path, articles):
 
 
 @pytest.mark.parametrize(("count", "order"), [(100, 2), (100, 4), (1, 5)])
-def test_probabilities_sum_to_one_in_any_context(kenlm, tmp_path, articles, count, order):
-    write_arpa(folded(articles[:count]), order, tmp_path / "model")
-    model = kenlm.Model(str(tmp_path / "model"))
-    words = [gram for gram in read_arpa(tmp_path / "model") if " " not in gram and gram != "<s>"]
+def test_probabilities_sum_to_one_in_any_context(tmp_path, articles, count, order):
+    write_arpa(folded(articles[:count]), order, path := tmp_path / "model")
+    path.write_text(path.read_text().replace("</s>", "𠮷"))  # so that a text can hold it
+    words = [gram.replace("<unk>", "𠀀") for gram in read_arpa(path) if " " not in gram and gram != "<s>"]
     for context in ("", "中国人民", "的发展", "鱼鱼鱼", articles[0][:3]):
-        state, after = kenlm.State(), kenlm.State()
-        model.BeginSentenceWrite(state)
-        for word in context:
-            model.BaseScore(state, word, after)
-            state, after = after, state
-        assert sum(10 ** model.BaseScore(state, word, after) for word in words) == pytest.approx(1, abs=1e-4)
+        before, *after = ngram.losses(folded([context + word for word in ("", *words)]), path)
+        assert np.exp(before - after).sum() == pytest.approx(1, abs=1e-4)
 
 
 @pytest.mark.skipif(not shutil.which("lmplz"), reason="needs KenLM's lmplz on the PATH")

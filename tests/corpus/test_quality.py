@@ -72,8 +72,9 @@ def test_planted_wrong_labels_flip_both_ways_unless_they_are_fixed(articles):
     ]
     _, rounds = self_train([examples for examples, _ in sets], sections.Classifier(flip_up=0.7))
     ends = np.cumsum([len(examples.texts) for examples, _ in sets])
-    for labels, (_, expected) in zip(np.split(rounds[-1].after, ends[:-1]), sets, strict=True):
-        assert (labels == expected).mean() >= 0.6  # a third of the unlabelled ones lie near the threshold
+    for labels, (given, expected) in zip(np.split(rounds[-1].after, ends[:-1]), sets, strict=True):
+        # A third of the unlabelled ones lie near the threshold.
+        assert (labels == expected).mean() >= (0.6 if given.label == UNLABELLED else 0.7)
     assert len(rounds) < sections.Classifier().rounds
 
 
