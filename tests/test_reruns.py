@@ -1,5 +1,6 @@
 """Work is never lost or repeated."""
 
+import gzip
 import subprocess
 
 import pyarrow.parquet as pq
@@ -63,8 +64,9 @@ def test_a_new_batch_keeps_the_models_and_shares_the_old_files(workspace, tmp_pa
         assert (workspace / "releases/2" / name).stat().st_nlink > 1
 
 
-def test_a_models_own_setting_refits_it_alone(workspace, demo):
-    own = demo / "models" / manifest(demo, 1)["models"]["kenlm"] / "model.kenlm"
+def test_a_models_own_setting_refits_it_alone(workspace, demo, tmp_path):
+    fitted = demo / "models" / manifest(demo, 1)["models"]["kenlm"] / "model.kenlm"
+    (own := tmp_path / "own.arpa.gz").write_bytes(gzip.compress(fitted.read_bytes(), 1))
     corpus(workspace, "--set", f"kenlm.model={own}")
     first, second = manifest(workspace, 1), manifest(workspace, 2)
     assert {name for name in first["models"] if first["models"][name] != second["models"][name]} == {

@@ -34,9 +34,8 @@ class Arpa(NamedTuple):
         table, left = np.zeros(1 << (3 * sum(promised) // 2).bit_length(), _ENTRY), sum(promised)
         whole_lines = csv.ParseOptions(delimiter="\x01", quote_char=False)
         as_text = csv.ConvertOptions(column_types={"line": pa.string()})
-        for block in csv.open_csv(
-            path, csv.ReadOptions(column_names=["line"], use_threads=False), whole_lines, as_text
-        ):
+        headless = csv.ReadOptions(column_names=["line"], use_threads=False)
+        for block in csv.open_csv(path, headless, whole_lines, as_text):
             lines = block["line"].filter(pc.match_substring(block["line"], "\t"))
             if (left := left - len(lines)) < 0:
                 break

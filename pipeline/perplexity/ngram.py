@@ -1,9 +1,11 @@
 """The kenlm stage, and scoring with its model. A word of the model is one character of the folded view."""
 
 import shlex
+import shutil
 import sys
 from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,11 @@ from pipeline.errors import UsageError
 from pipeline.job import Job
 from pipeline.perplexity.arpa import Arpa
 from pipeline.perplexity.kneser_ney import write_arpa
+from pipeline.readers.kinds import DAMAGED, unpacked
 from pipeline.text import views
 from pipeline.text.chars import Chars
 from pipeline.workspace import models
-from pipeline.workspace.storage import checksum, copy
+from pipeline.workspace.storage import checksum
 
 FILE = "model.kenlm"  # ARPA or binary
 _BINARY_START = b"mmap lm "
@@ -28,8 +31,9 @@ def check(job: Job) -> None:
         if not Path(path).is_file():
             raise UsageError(f"kenlm.model: there is no file {path}.")
         try:
-            load(Path(path))
-        except (OSError, ValueError) as error:
+            with TemporaryDirectory() as scratch:
+                load(_unpack(path, Path(scratch)))
+        except (OSError, ValueError, *DAMAGED) as error:
             raise UsageError(f"kenlm.model: {path} is no ARPA or binary model: {error}.") from None
 
 
@@ -40,12 +44,18 @@ def run(job: Job) -> str | None:
 
     def build(folder: Path) -> dict[str, Any]:
         if settings.model:
-            copy(Path(settings.model), folder / FILE)
+            _unpack(settings.model, folder)
             return {"copied_from": settings.model}
         texts = Chars.of(reference.load(job, "train")["text"], views.folded())
         return {"ngrams": write_arpa(texts, settings.order, folder / FILE)}
 
     return models.fit(job, "kenlm", settings.model and checksum(Path(settings.model)), build)
+
+
+def _unpack(model: str, folder: Path) -> Path:
+    with unpacked(model) as source, (folder / FILE).open("wb") as target:
+        shutil.copyfileobj(source, target)
+    return folder / FILE
 
 
 @lru_cache(maxsize=1)
@@ -67,7 +77,7 @@ class Binary:
             import kenlm
         except ModuleNotFoundError:
             raise UsageError(
-                f"{path} is a binary model, which needs KenLM's package. Give kenlm.model its ARPA file, or run "
+                "kenlm.model is a binary model, which needs KenLM's package. Give its ARPA file, or run "
                 f"this in Wenmai's checkout: bash infra/kenlm.sh {shlex.quote(sys.executable)}"
             ) from None
         self._model = kenlm.Model(str(path))

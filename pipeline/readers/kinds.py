@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from compression.zstd import ZstdError
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import PurePosixPath
 from typing import BinaryIO, TextIO
 
@@ -55,6 +55,10 @@ def kind_of(uri: str) -> tuple[str | None, str | None]:
 def open_raw(uri: str) -> BinaryIO:
     system, path = fsspec.url_to_fs(uri)
     return system.open(path, "rb", block_size=8 << 20)  # s3fs would fetch 50 MB for a look at the head
+
+
+def unpacked(uri: str) -> AbstractContextManager[BinaryIO]:
+    return _open(uri, kind_of(uri)[1], open_raw)
 
 
 def read(uri: str, limit: int, opener: Opener = open_raw) -> Iterator[Record]:
