@@ -15,7 +15,6 @@ from pipeline.workspace.batches import coverage
 from pipeline.workspace.layout import Workspace
 from pipeline.workspace.parts import DECIDING, ON_REQUEST, ask, parts_of
 from pipeline.workspace.storage import MANIFEST, read_json, read_json_lines, read_manifest
-from pipeline.workspace.verifying import verify
 
 
 def status(job: Job, verifying: bool) -> None:
@@ -40,6 +39,8 @@ def status(job: Job, verifying: bool) -> None:
 
 
 def _verify(workspace: Workspace) -> None:
+    from pipeline.workspace.verifying import verify  # with the report's templates, which are slow to import
+
     checked, faults = verify(workspace)
     if faults:
         print_table(
