@@ -15,7 +15,7 @@ from pipeline.errors import UsageError
 from pipeline.job import Job
 from pipeline.perplexity.arpa import Arpa
 from pipeline.perplexity.kneser_ney import write_arpa
-from pipeline.readers.kinds import DAMAGED, unpacked
+from pipeline.readers.kinds import DAMAGED, kind_of, unpacked
 from pipeline.text import views
 from pipeline.text.chars import Chars
 from pipeline.workspace import models
@@ -30,9 +30,10 @@ def check(job: Job) -> None:
     if path and not models.pinned(job, "kenlm"):
         if not Path(path).is_file():
             raise UsageError(f"kenlm.model: there is no file {path}.")
+        _, compression = kind_of(path)
         try:
             with TemporaryDirectory() as scratch:
-                load(_unpack(path, Path(scratch)))
+                load(_unpack(path, Path(scratch)) if compression else Path(path))
         except (OSError, ValueError, *DAMAGED) as error:
             raise UsageError(f"kenlm.model: {path} is no ARPA or binary model: {error}.") from None
 

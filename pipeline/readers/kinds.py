@@ -57,8 +57,8 @@ def open_raw(uri: str) -> BinaryIO:
     return system.open(path, "rb", block_size=8 << 20)  # s3fs would fetch 50 MB for a look at the head
 
 
-def unpacked(uri: str) -> AbstractContextManager[BinaryIO]:
-    return _open(uri, kind_of(uri)[1], open_raw)
+def unpacked(uri: str, opener: Opener = open_raw) -> AbstractContextManager[BinaryIO]:
+    return _open(uri, kind_of(uri)[1], opener)
 
 
 def read(uri: str, limit: int, opener: Opener = open_raw) -> Iterator[Record]:
@@ -93,15 +93,15 @@ def reporting(uri: str) -> Iterator[None]:
 @contextmanager
 def open_text(uri: str, opener: Opener = open_raw) -> Iterator[tuple[TextIO, str]]:
     """The file, decompressed and decoded, and how it starts."""
-    kind, compression = kind_of(uri)
+    kind, _ = kind_of(uri)
     blocks: list[bytes] = []
-    with _open(uri, compression, opener) as file, suppress(*DAMAGED):
+    with unpacked(uri, opener) as file, suppress(*DAMAGED):
         while len(blocks) < HEAD // 4096 and (block := file.read(4096)):
             blocks.append(block)
     encoding = encoding_of_file(b"".join(blocks))
     head = io.TextIOWrapper(io.BytesIO(b"".join(blocks)), encoding, "replace").read()
     errors = "surrogateescape" if kind == "json" and not WIKI_START.match(head) else "replace"
-    with _open(uri, compression, opener) as file:
+    with unpacked(uri, opener) as file:
         yield io.TextIOWrapper(file, encoding, errors), head
 
 
